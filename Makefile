@@ -1,0 +1,51 @@
+GOLANGCI_LINT := v2.15.0
+TYPESCRIPT    := 5.9.3
+
+TOOLS   := $(CURDIR)/.tools
+LINT    := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/golangci-lint
+TSC     := $(TOOLS)/typescript-$(TYPESCRIPT)/node_modules/.bin/tsc
+MODULES := $(dir $(wildcard go.mod */go.mod examples/*/go.mod))
+
+export PATH := $(PATH):$(TOOLS)/bin
+
+.PHONY: build test lint bench soak api dist
+
+# The binary, as ./sluice.
+build:
+	go build ./cmd/sluice
+
+# Every test, with the race detector. Installs the programs that the tests run.
+test:
+	@scripts/install-programs.sh redis-server nginx caddy chromium promtool node
+	for m in $(MODULES); do SLUICE_REQUIRE_PROGRAMS=1 go -C $$m test -race -count=1 ./... || exit; done
+
+# golangci-lint (go vet is one of its linters), then the JavaScript's types.
+lint: $(LINT) $(TSC)
+	for m in $(MODULES); do (cd $$m && $(LINT) run --allow-serial-runners ./...) || exit; done
+	$(TSC) --project jsconfig.json
+
+# Sluice beside its peers. One package at a time, or they would share the cores.
+bench:
+	@scripts/install-programs.sh redis-server nginx wrk traefik
+	go -C bench test -p 1 -run '^$$' -bench . -benchmem -timeout 60m ./...
+
+# Gateways under load and faults for some minutes, on loopback.
+soak:
+	@scripts/install-programs.sh redis-server
+	SLUICE_REQUIRE_PROGRAMS=1 SLUICE_SOAK=1 go test -count=1 -v -timeout 30m ./internal/soak
+
+# Records the exported API in api.txt, which the tests compare against.
+api:
+	go test ./internal/apitest -update
+
+# Archives for every platform, with checksums, in dist/.
+dist:
+	@scripts/install-programs.sh zip
+	scripts/dist.sh
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+
+$(TSC):
+	@scripts/install-programs.sh node npm
+	npm install --silent --no-save --prefix $(TOOLS)/typescript-$(TYPESCRIPT) typescript@$(TYPESCRIPT)
