@@ -1,0 +1,196 @@
+package llmapi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+)
+
+const (
+	// DefaultOutput is the usual guess at the output of a request without a cap.
+	DefaultOutput = 1024
+	// MaxCount bounds every count of tokens, so that sums cannot overflow.
+	MaxCount = 1_000_000_000_000
+
+	maxModelName = 512
+)
+
+// A Request is what a limiter needs to know of a call. It is not safe for
+// concurrent use.
+type Request struct {
+	API    API
+	Model  string
+	Stream bool
+	// Background is set when the reply will come before the work is done.
+	Background bool
+	// MaxOutput is the cap on all choices together, or 0 if there is none.
+	MaxOutput int64
+	// Choices is the number of answers asked for, at least 1.
+	Choices int64
+
+	body     []byte
+	root     gjson.Result
+	hasUsage bool // the client asked for usage in its stream
+	input    int64
+	counted  bool
+}
+
+// ParseRequest reads a decompressed body, which must not change afterwards.
+// It tokenizes nothing. Its errors are written for the sender of the request.
+func ParseRequest(api API, path string, body []byte) (*Request, error) {
+	r := &Request{API: api, Choices: 1, body: body}
+	if api == Custom {
+		return r, nil
+	}
+	// Unlike gjson's check, this one bounds the depth of nesting.
+	if !json.Valid(body) {
+		return nil, fmt.Errorf("the request body is not valid JSON: %w", json.Unmarshal(body, new(struct{})))
+	}
+	r.root = gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body))) //nolint:gosec // Saves a copy of a body that is only read.
+	if !r.root.IsObject() {
+		return nil, errors.New("the request body must be a JSON object")
+	}
+	read := r.readFields
+	if api == Gemini {
+		read = r.readGeminiFields
+	}
+	if err := read(); err != nil {
+		return nil, err
+	}
+	if model := modelInPath(api, path); model != "" {
+		r.Model = model
+	}
+	if len(r.Model) > maxModelName {
+		return nil, fmt.Errorf("the model name is longer than %d bytes", maxModelName)
+	}
+	r.Model = strings.Clone(r.Model) // a key made of it must not pin the body
+	r.Stream = r.Stream || api == Gemini && strings.Contains(strings.ToLower(path), ":stream")
+	return r, nil
+}
+
+func (r *Request) readFields() error {
+	f, err := fields(r.root, "model", "stream", "stream_options", "background", "n", "best_of", "prompt",
+		"max_tokens", "max_completion_tokens", "max_output_tokens")
+	if err != nil {
+		return err
+	}
+	options, err := fields(f["stream_options"], "include_usage")
+	if err != nil {
+		return err
+	}
+	r.Model, r.Stream = f["model"].Str, f["stream"].Bool()
+	r.hasUsage = options["include_usage"].Type == gjson.True
+	r.Background = r.API == Responses && f["background"].Bool()
+	r.Choices = max(1, stated(f["n"]), stated(f["best_of"]))
+	if r.API == Completions {
+		r.Choices = product(r.Choices, prompts(f["prompt"]))
+	}
+	limit := max(stated(f["max_tokens"]), stated(f["max_completion_tokens"]), stated(f["max_output_tokens"]))
+	r.MaxOutput = product(limit, r.Choices)
+	return nil
+}
+
+// readGeminiFields takes both spellings of each field, as Gemini does.
+func (r *Request) readGeminiFields() error {
+	f, err := fields(r.root, "generationConfig", "generation_config")
+	if err != nil {
+		return err
+	}
+	var limit int64
+	for _, config := range f {
+		g, err := fields(config, "maxOutputTokens", "max_output_tokens", "candidateCount", "candidate_count")
+		if err != nil {
+			return err
+		}
+		limit = max(limit, stated(g["maxOutputTokens"]), stated(g["max_output_tokens"]))
+		r.Choices = max(r.Choices, stated(g["candidateCount"]), stated(g["candidate_count"]))
+	}
+	r.MaxOutput = product(limit, r.Choices)
+	return nil
+}
+
+// fields returns the named members of an object. Servers disagree on which of
+// two equal keys wins and on whether case matters, so either is an error: the
+// limiter and the server must read the same request.
+func fields(object gjson.Result, names ...string) (map[string]gjson.Result, error) {
+	if !object.IsObject() {
+		return nil, nil
+	}
+	found := make(map[string]gjson.Result)
+	for key, value := range object.ForEach {
+		for _, name := range names {
+			switch {
+			case !strings.EqualFold(key.Str, name):
+			case key.Str != name:
+				return nil, fmt.Errorf("the request has the field %q; write %q", key.Str, name)
+			case found[name].Exists():
+				return nil, fmt.Errorf("the request has the field %q twice; send it once", name)
+			default:
+				found[name] = value
+			}
+		}
+	}
+	return found, nil
+}
+
+// stated reads a count in a request. What is no positive number is no count.
+func stated(value gjson.Result) int64 {
+	if n := value.Float(); n >= 1 {
+		return int64(min(n, MaxCount))
+	}
+	return 0
+}
+
+// prompts counts the prompts of a batch. A flat list of numbers is one prompt.
+func prompts(prompt gjson.Result) int64 {
+	var n int64
+	for _, item := range prompt.ForEach {
+		if item.Type == gjson.Number {
+			break
+		}
+		n++
+	}
+	return max(n, 1)
+}
+
+func product(a, b int64) int64 {
+	return int64(min(float64(a)*float64(b), MaxCount))
+}
+
+// Input estimates the tokens of the prompt. Only the first call tokenizes.
+func (r *Request) Input() int64 {
+	if !r.counted && r.API != Custom {
+		r.input, r.counted = countPrompt(r.API, r.root), true
+	}
+	return r.input
+}
+
+// Output returns the output cap, or without one the guess for each choice.
+func (r *Request) Output(guess int64) int64 {
+	switch {
+	case r.API == Embeddings:
+		return 0
+	case r.MaxOutput > 0:
+		return r.MaxOutput
+	}
+	return product(guess, r.Choices)
+}
+
+// AskForUsage returns the body with the option that makes a stream report its
+// usage, and whether that took a change.
+func (r *Request) AskForUsage() (body []byte, changed bool) {
+	if !r.Stream || r.hasUsage || r.API != Chat && r.API != Completions {
+		return r.body, false
+	}
+	body, err := sjson.SetBytes(r.body, "stream_options.include_usage", true)
+	if err != nil {
+		// stream_options is a list, which the upstream will refuse.
+		return r.body, false
+	}
+	return body, true
+}
