@@ -51,7 +51,7 @@ func ParseRequest(api API, path string, body []byte) (*Request, error) {
 	if !json.Valid(body) {
 		return nil, fmt.Errorf("the request body is not valid JSON: %w", json.Unmarshal(body, new(struct{})))
 	}
-	r.root = gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body))) //nolint:gosec // Saves a copy of a body that is only read.
+	r.root = gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body))) // a view, not a copy
 	if !r.root.IsObject() {
 		return nil, errors.New("the request body must be a JSON object")
 	}

@@ -89,6 +89,9 @@ func (t *Tally) takeReport() {
 	t.produced = t.produced || after > before && !opening
 }
 
+// Began reports whether any JSON has come.
+func (t *Tally) Began() bool { return t.began }
+
 // Fail records that the upstream broke off the reply.
 func (t *Tally) Fail() { t.json.failed = true }
 

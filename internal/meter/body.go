@@ -1,0 +1,158 @@
+package meter
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/llmapi"
+)
+
+const (
+	// DefaultMaxBody is the usual limit on a request body, in bytes.
+	DefaultMaxBody = 32 << 20
+	// LargestMaxBody is the highest such limit that Buffers can serve.
+	LargestMaxBody = 128 << 20
+
+	bufferedBytes = 256 << 20
+	// A body this small costs about what its connection does. It is not
+	// counted, so that large requests cannot crowd out ordinary ones.
+	smallBody = 64 << 10
+)
+
+// Buffers bounds the memory of the request bodies that are held at one time.
+// The zero value is ready to use.
+type Buffers struct {
+	held atomic.Int64
+}
+
+// A body is a request's body, held in memory until the next handler has read
+// it. A transport may read or close it after that handler has returned.
+type body struct {
+	buffers *Buffers
+
+	mu     sync.Mutex
+	data   []byte // what is still to be read
+	taken  int64  // its share of buffers
+	opened bool   // the next handler began to read
+}
+
+// resize changes the body's share of the buffers, if there is room.
+func (b *body) resize(n int64) bool {
+	for {
+		held := b.buffers.held.Load()
+		if held-b.taken+n > bufferedBytes {
+			return false
+		}
+		if b.buffers.held.CompareAndSwap(held, held-b.taken+n) {
+			b.taken = n
+			return true
+		}
+	}
+}
+
+// fill reads and decompresses the body of r. Memory is taken as bytes arrive,
+// so a sender cannot hold much of it by announcing a length.
+func (b *body) fill(r *http.Request, limit int64) *llmapi.Error {
+	if r.ContentLength > limit {
+		return tooLarge(limit)
+	}
+	name := contentEncoding(r.Header)
+	coding, ok := codingNamed(name)
+	switch {
+	case !ok:
+		return &llmapi.Error{
+			Status: http.StatusUnsupportedMediaType, Code: "UNSUPPORTED_ENCODING",
+			Message: "The request's Content-Encoding is not supported. Send gzip, deflate, br, zstd or none.",
+		}
+	case r.Body == nil:
+		return nil
+	case !b.resize(coding.memory):
+		return busy()
+	}
+	expected := limit
+	if name == "" && r.ContentLength > 0 {
+		expected = r.ContentLength
+	}
+	source, err := coding.open(http.MaxBytesReader(nil, r.Body, limit))
+	for err == nil {
+		if len(b.data) == cap(b.data) {
+			// The byte to spare finds the end, or that there is too much.
+			size := min(max(4*int64(len(b.data)), smallBody-1), expected) + 1
+			if size > smallBody && !b.resize(size+coding.memory) {
+				return busy()
+			}
+			b.data = append(make([]byte, 0, size), b.data...)
+		}
+		var n int
+		n, err = source.Read(b.data[len(b.data):cap(b.data)])
+		b.data = b.data[:len(b.data)+n]
+		if int64(len(b.data)) > expected {
+			expected = limit // a handler in front may have replaced the body
+		}
+		if int64(len(b.data)) > limit {
+			return tooLarge(limit)
+		}
+	}
+	b.resize(b.taken - coding.memory)
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return tooLarge(limit)
+	}
+	if !errors.Is(err, io.EOF) {
+		return invalid(errors.New("the request body ended early, or is not in its Content-Encoding"))
+	}
+	return nil
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.data) == 0 {
+		return 0, io.EOF
+	}
+	n := copy(p, b.data)
+	b.data, b.opened = b.data[n:], true
+	if len(b.data) == 0 {
+		b.release() // a reply can take minutes, and needs none of this
+	}
+	return n, nil
+}
+
+func (b *body) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.release()
+	return nil
+}
+
+func (b *body) release() {
+	b.data = nil
+	b.resize(0)
+}
+
+func (b *body) wasRead() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.opened
+}
+
+func tooLarge(limit int64) *llmapi.Error {
+	return &llmapi.Error{
+		Status: http.StatusRequestEntityTooLarge, Code: "BODY_TOO_LARGE",
+		Message: fmt.Sprintf("The request body is over the limit of %d bytes. Send less at a time.", limit),
+	}
+}
+
+func busy() *llmapi.Error {
+	return &llmapi.Error{
+		Status: http.StatusServiceUnavailable, Code: "TOO_MANY_LARGE_REQUESTS",
+		Message: "Too many large requests are being read at once. Retry in 1 second.",
+	}
+}
+
+func invalid(err error) *llmapi.Error {
+	return &llmapi.Error{Status: http.StatusBadRequest, Code: "INVALID_BODY", Message: fmt.Sprintf("Invalid request: %v.", err)}
+}
