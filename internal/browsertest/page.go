@@ -4,7 +4,6 @@ package browsertest
 import (
 	"context"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+
+	"github.com/sluice/sluice/internal/testprog"
 )
 
 // patience is long, because a loaded machine must not fail a test.
@@ -30,12 +31,11 @@ type Page struct {
 }
 
 // Open loads url, which may be a file: URL. The test fails if the page logs an
-// error or throws, and is skipped if there is no browser: the one named by
-// $SLUICE_CHROMIUM, or else one on the PATH.
+// error or throws.
 func Open(t testing.TB, url string) *Page {
 	t.Helper()
 	options := []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(findBrowser(t)),
+		chromedp.ExecPath(testprog.Find(t, "chromium", "chromium-browser", "google-chrome")),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium will not start as root otherwise
 	}
 	for _, flag := range []string{
@@ -69,19 +69,6 @@ func Open(t testing.TB, url string) *Page {
 	p.Resize(1280, 800)
 	p.check("opening "+url, chromedp.Do(ctx, chromedp.Navigate(url)))
 	return p
-}
-
-func findBrowser(t testing.TB) string {
-	if path := os.Getenv("SLUICE_CHROMIUM"); path != "" {
-		return path
-	}
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	t.Skip("no Chromium on the PATH; install it or set SLUICE_CHROMIUM")
-	return ""
 }
 
 func (p *Page) check(doing string, err error) {

@@ -31,6 +31,9 @@ type Request struct {
 	// limiter that is called directly it is the key. It is never a credential
 	// that Sluice read from a request, and it is unfit for a metric label.
 	Client string
+	// Plan is that of a recognised client. Unlike a Decision's, it may be a
+	// name that the policy does not hold.
+	Plan string
 	// Rule and Limit name what turned the request away, if anything did.
 	Rule, Limit string
 	// Took is the time spent deciding, without Queued.
