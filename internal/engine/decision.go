@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// Outcome is the verdict on a call or on one of its limits.
+type Outcome = store.Outcome
+
+// The outcomes; see package store.
+const (
+	Allowed     = store.Allowed
+	Refused     = store.Refused
+	Unavailable = store.Unavailable
+	TooCostly   = store.TooCostly
+	Blocked     = store.Blocked
+)
+
+// Decision is the answer to one call.
+type Decision struct {
+	// Outcome is the gravest outcome among the enforced items.
+	Outcome Outcome
+	// Degraded says that the shared store failed, and failure modes decided.
+	Degraded bool
+	// Delay is how long an allowed call has to wait for its turn.
+	Delay time.Duration
+	// RetryAfter is the longest wait among the items when Outcome is Refused.
+	RetryAfter time.Duration
+	// Items has one entry for each state that the call touched, in the order of
+	// the charges and their limits.
+	Items []Item
+}
+
+// Item is where one limit stands for one key after a call.
+type Item struct {
+	Limiter *Limiter
+	// Limit is this instance's share when a degraded call was decided locally.
+	Limit *store.Limit
+	Key   string
+	// Charge is the index of the first charge that named this state.
+	Charge int
+	Shadow bool
+	// Unknown marks a limit that could not be read as the store failed. Its
+	// figures below mean nothing, and its Outcome is Allowed or Unavailable.
+	Unknown bool
+	Outcome Outcome
+	// Cost is what the call takes from this limit, if it is admitted.
+	Cost       int64
+	Remaining  int64
+	RetryAfter time.Duration // until the cost fits; 0 unless Refused
+	Next       time.Duration // until Remaining grows; 0 when the limit is full
+	Reset      time.Time     // when the limit is full again
+
+	index   int // in Limiter.limits
+	ticket  int64
+	charged bool
+}
+
+// Visible reports whether the caller may be told the item's figures.
+func (it *Item) Visible() bool { return !it.Shadow && !it.Unknown }
+
+// Binds reports whether it is more telling to the caller than other: the graver
+// outcome, then the longer wait, then a request limit, then less left.
+func (it *Item) Binds(other *Item) bool {
+	switch {
+	case other == nil:
+		return true
+	case it.Outcome != other.Outcome:
+		return it.Outcome > other.Outcome
+	case it.RetryAfter != other.RetryAfter:
+		return it.RetryAfter > other.RetryAfter
+	case it.isRate() != other.isRate():
+		return it.isRate()
+	case !it.isRate() && it.Limit.Capacity != other.Limit.Capacity:
+		// Units differ, so compare the shares that are left.
+		return float64(it.Remaining)*float64(other.Limit.Capacity) < float64(other.Remaining)*float64(it.Limit.Capacity)
+	case it.Remaining != other.Remaining:
+		return it.Remaining < other.Remaining
+	}
+	return it.Reset.After(other.Reset)
+}
+
+func (it *Item) isRate() bool {
+	return it.Limit.Unit == algorithm.Requests && it.Limit.Kind != algorithm.Concurrent
+}
+
+// Binding is the visible item that binds most, or nil if none is visible.
+func (d *Decision) Binding() *Item {
+	var binding *Item
+	for i := range d.Items {
+		if it := &d.Items[i]; it.Visible() && it.Binds(binding) {
+			binding = it
+		}
+	}
+	return binding
+}
+
+// report tells the observers of the limiters about a call that began at start.
+// Limiters that share an observer report the call once.
+func (d *Decision) report(start time.Time) {
+	outcome := observe.Refused
+	switch {
+	case d.Outcome == Unavailable:
+		outcome = observe.Unavailable
+	case d.Outcome == Allowed && d.Delay > 0:
+		outcome = observe.Delayed
+	case d.Outcome == Allowed:
+		outcome = observe.Allowed
+	}
+	request := observe.Request{Outcome: outcome, Took: time.Since(start), Queued: d.Delay}
+	if binding := d.Binding(); binding != nil && d.Outcome != Allowed {
+		request.Rule, request.Limit = binding.Limit.Scope, binding.Limit.Name
+	}
+	for i := range d.Items {
+		it := &d.Items[i]
+		newObserver, newLimiter := true, true
+		for j := range i {
+			other := &d.Items[j]
+			newObserver = newObserver && other.Limiter.observer != it.Limiter.observer
+			newLimiter = newLimiter && (other.Limiter != it.Limiter || other.Outcome != d.Outcome)
+		}
+		if newObserver {
+			request.Client = it.Key
+			it.Limiter.observer.EmitRequest(request)
+		}
+		if newLimiter && it.Outcome == d.Outcome {
+			event := observe.Decision{Rule: it.Limiter.name, Outcome: outcome, Client: it.Key}
+			if d.Outcome != Allowed {
+				event.Limit = it.Limit.Name
+			}
+			it.Limiter.observer.EmitDecision(event)
+		}
+	}
+}
