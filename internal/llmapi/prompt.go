@@ -28,8 +28,8 @@ type prompt struct {
 	fixed int64
 }
 
-func countPrompt(api API, root gjson.Result) int64 {
-	var p prompt
+func readPrompt(api API, root gjson.Result) *prompt {
+	p := new(prompt)
 	if api != Completions && api != Embeddings {
 		p.fixed = primingTokens
 	}
@@ -42,7 +42,7 @@ func countPrompt(api API, root gjson.Result) int64 {
 			p.text.Add(value.Raw)
 		}
 	}
-	return p.fixed + p.text.Tokens()
+	return p
 }
 
 func (p *prompt) add(value gjson.Result, depth int) {

@@ -165,9 +165,18 @@ func product(a, b int64) int64 {
 // Input estimates the tokens of the prompt. Only the first call tokenizes.
 func (r *Request) Input() int64 {
 	if !r.counted && r.API != Custom {
-		r.input, r.counted = countPrompt(r.API, r.root), true
+		p := readPrompt(r.API, r.root)
+		r.input, r.counted = p.fixed+p.text.Tokens(), true
 	}
 	return r.input
+}
+
+// RoughInput guesses Input from the length of the text, without tokenizing.
+// For prose it errs high.
+func (r *Request) RoughInput() int64 {
+	const bytesPerToken = 3
+	p := readPrompt(r.API, r.root)
+	return p.fixed + p.text.Size()/bytesPerToken
 }
 
 // Output returns the output cap, or without one the guess for each choice.

@@ -2,26 +2,77 @@
 package tokens
 
 import (
+	"hash/maphash"
+	"iter"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tiktoken-go/tokenizer/codec"
 )
 
-// encoding builds the vocabulary on first use. It never changes afterwards.
-var encoding = sync.OnceValue(codec.NewO200kBase)
+// A tokenizer is the codec with a memo of the counts of recent words, as the
+// codec spends most of its time in finding where each word ends.
+type tokenizer struct {
+	codec *codec.Codec
+	seed  maphash.Seed
+	// An entry is a word's hash, with its count in place of the lowest byte.
+	memo [1 << 16]atomic.Uint64
+}
+
+// maxMemoWord, in bytes, keeps a count within the byte that holds it.
+const maxMemoWord = 64
+
+// loaded builds the vocabulary on first use, once for the process.
+var loaded = sync.OnceValue(func() *tokenizer {
+	return &tokenizer{codec: codec.NewO200kBase(), seed: maphash.MakeSeed()}
+})
 
 // Load builds the vocabulary now, so that the first count does not wait for it.
-func Load() { encoding() }
+func Load() { loaded() }
 
 // Count returns the exact number of tokens in text.
-func Count(text string) int64 {
-	if text == "" {
-		return 0
+func Count(text string) (n int64) {
+	for word := range words(text) {
+		n += int64(loaded().count(word))
 	}
+	return n
+}
+
+func (t *tokenizer) count(word string) int {
+	if len(word) > maxMemoWord {
+		return len(t.encode(word))
+	}
+	hash := maphash.String(t.seed, word)
+	slot := &t.memo[hash>>48]
+	if entry := slot.Load(); entry>>8 == hash>>8 {
+		return int(entry & 0xff)
+	}
+	n := len(t.encode(word))
+	slot.Store(hash&^0xff | uint64(n))
+	return n
+}
+
+func (t *tokenizer) encode(text string) []string {
 	// The codec fails only in its strict mode or with a timeout; neither is set.
-	n, _ := encoding().Count(text)
-	return int64(n)
+	_, parts, _ := t.codec.Encode(text)
+	return parts
+}
+
+// words cuts text before each space that follows a visible ASCII character.
+// No token of o200k_base spans such a place.
+func words(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		start := 0
+		for i := 1; i <= len(text); i++ {
+			if i == len(text) || text[i] == ' ' && text[i-1] > ' ' && text[i-1] <= '~' {
+				if !yield(text[start:i]) {
+					return
+				}
+				start = i
+			}
+		}
+	}
 }
 
 // Estimate is Count for up to 16 KiB of text, and counts a sample of more.
@@ -73,6 +124,9 @@ func (s *Sample) thin() {
 
 // Reset empties the text.
 func (s *Sample) Reset() { *s = Sample{kept: s.kept[:0]} }
+
+// Size returns the length of the text in bytes.
+func (s *Sample) Size() int64 { return s.size }
 
 // Tokens returns the estimate, which is exact while the whole text is kept.
 func (s *Sample) Tokens() int64 {

@@ -121,16 +121,30 @@ func reach(text string, limit int) int {
 	if len(text) <= limit {
 		return len(text)
 	}
-	for size := 6*limit + 16; ; size *= 2 {
+	for size := 5*limit + 16; ; size *= 2 {
 		window := text[:runeStart(text, size)]
-		parts := encode(window)
-		if len(parts) > limit {
-			return runeStart(text, length(parts[:limit]))
-		}
-		if len(window) == len(text) {
-			return len(text)
+		if end := prefixLength(window, limit); end < len(window) || end == len(text) {
+			return runeStart(text, end)
 		}
 	}
+}
+
+// prefixLength returns the length in bytes of the first n tokens of text.
+func prefixLength(text string, n int) (end int) {
+	t := loaded()
+	for word := range words(text) {
+		if len(word) <= min(n, maxMemoWord) { // it fits, as no token is under a byte
+			end, n = end+len(word), n-t.count(word)
+			continue
+		}
+		for _, token := range t.encode(word) {
+			if n == 0 {
+				return end
+			}
+			end, n = end+len(token), n-1
+		}
+	}
+	return end
 }
 
 // tail returns up to limit tokens from the end of text, from the start of a
@@ -139,11 +153,10 @@ func tail(text string, limit int) string {
 	if limit == 0 {
 		return ""
 	}
-	parts := encode(text)
-	if len(parts) <= limit {
+	from := prefixLength(text, max(int(Count(text))-limit, 0))
+	if from == 0 {
 		return text
 	}
-	from := length(parts[:len(parts)-limit])
 	for {
 		for from < len(text) && !utf8.RuneStart(text[from]) {
 			from++
@@ -156,18 +169,6 @@ func tail(text string, limit int) string {
 		}
 		from++
 	}
-}
-
-func encode(text string) []string {
-	_, parts, _ := encoding().Encode(text) // cannot fail: see Count
-	return parts
-}
-
-func length(parts []string) (n int) {
-	for _, part := range parts {
-		n += len(part)
-	}
-	return n
 }
 
 // runeStart moves an offset back to the start of a character, or to the end of text.

@@ -58,11 +58,14 @@ func TestSplitKeepsComposedCharactersWhole(t *testing.T) {
 
 func TestPiecesJoinToTheOriginal(t *testing.T) {
 	r := rand.New(rand.NewPCG(5, 6))
-	atoms := []string{"word", " ", " ", "   ", ". ", "\n", "\r\n", "\n\n", "水门", "。", "𠜎", "👩‍👩‍👧", "12345", "e\u0301", "\ufffd", "'s"}
+	atoms := []string{"word", " ", " ", "   ", ". ", "\n", "\r\n", "\n\n", "水门", "。", "𠜎", "👩‍👩‍👧", "12345", "e\u0301", "\ufffd", "'s", "/", "\u00a0", "\t", "A"}
 	for range 200 {
 		var text strings.Builder
 		for range r.IntN(100) {
 			text.WriteString(atoms[r.IntN(len(atoms))])
+		}
+		if got, want := Count(text.String()), len(loaded().encode(text.String())); got != int64(want) {
+			t.Fatalf("%q: %d tokens word by word, %d as a whole", text.String(), got, want)
 		}
 		limit := 4 + r.IntN(30)
 		if got := strings.Join(pieces(t, text.String(), limit, 0), ""); got != text.String() {
