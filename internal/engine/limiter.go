@@ -123,7 +123,7 @@ func (l *Limiter) Backend() *Backend { return l.backend }
 // cost of building a Decision. If the limit is nil it has done nothing. The
 // call is admitted when retryAfter is 0. Times are in microseconds.
 func (l *Limiter) AllowOnly(key string, cost int64) (limit *store.Limit, retryAfter, remaining, reset int64) {
-	if l.only == nil || cost < 1 || cost > l.only.Capacity {
+	if l == nil || l.only == nil || cost < 1 || cost > l.only.Capacity {
 		return nil, 0, 0, 0
 	}
 	retryAfter, remaining, reset = l.backend.local.TakeOne(l.only, key, cost)

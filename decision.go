@@ -1,0 +1,62 @@
+package sluice
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// An Outcome says whether a call was admitted, and if not, why.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Allowed     = Outcome(engine.Allowed)
+	Refused     = Outcome(engine.Refused)     // it fits after RetryAfter
+	Unavailable = Outcome(engine.Unavailable) // the store failed under FailClosed, or the call returned an error
+	TooCostly   = Outcome(engine.TooCostly)   // the cost can never fit
+	Blocked     = Outcome(engine.Blocked)     // a limit is 0
+)
+
+// String returns the outcome in words, such as "too costly".
+func (o Outcome) String() string {
+	if o > Blocked {
+		return "outcome " + strconv.Itoa(int(o))
+	}
+	return [...]string{"allowed", "refused", "unavailable", "too costly", "blocked"}[o]
+}
+
+// A Decision is the answer to a call. A refusal is a decision, not an error.
+//
+// Its figures are those of the binding limit: on a refusal the one with the
+// longest wait, otherwise the request limit with the least left. They are zero
+// when no limit could be read, as under FailOpen.
+type Decision struct {
+	// Allowed is Outcome == Allowed.
+	Allowed bool
+	Outcome Outcome
+	// Degraded says that the shared store failed, and the failure mode decided.
+	Degraded bool
+	// Limit is the capacity: n, or the burst where one is set.
+	Limit int64
+	// Remaining is how much more cost the limit would admit now.
+	Remaining int64
+	// RetryAfter is set when Outcome is Refused. With no other use of the key,
+	// the same call is refused before then and admitted from then on. For a
+	// concurrency limit it is only a hint.
+	RetryAfter time.Duration
+	// Reset is when the limit is full again.
+	Reset time.Time
+}
+
+func decisionOf(d *engine.Decision, err error) (Decision, error) {
+	if err != nil {
+		return Decision{Outcome: Unavailable}, err
+	}
+	out := Decision{Allowed: d.Outcome == engine.Allowed, Outcome: Outcome(d.Outcome), Degraded: d.Degraded, RetryAfter: d.RetryAfter}
+	if it := d.Binding(); it != nil {
+		out.Limit, out.Remaining, out.Reset = it.Limit.Capacity, it.Remaining, it.Reset
+	}
+	return out, nil
+}

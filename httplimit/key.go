@@ -1,0 +1,47 @@
+package httplimit
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/sluice/sluice/internal/clientip"
+)
+
+// ByIP keys requests by client address, which is the default. The key, for
+// Peek and Reset, is "ip:203.0.113.7", or for IPv6 "ip:2001:db8::/64".
+func ByIP() Option {
+	return Option{func(h *handler) { h.key = nil }}
+}
+
+// ByHeader keys requests by a header, or by address where it is missing. Callers
+// can invent values, so put it behind authentication or a limit by address.
+func ByHeader(name string) Option {
+	if strings.EqualFold(name, "Host") {
+		return ByFunc(func(r *http.Request) string { return strings.ToLower(r.Host) })
+	}
+	return ByFunc(func(r *http.Request) string { return r.Header.Get(name) })
+}
+
+// ByFunc keys requests by what key returns, or by address where that is empty.
+// The limiter sees the key as it is, unless it starts with "ip:" or "\": then it
+// gets a leading "\", so that no key can pose as an address.
+func ByFunc(key func(*http.Request) string) Option {
+	return Option{func(h *handler) { h.key = key }}
+}
+
+const addressTag = "ip:"
+
+func (h *handler) keyOf(r *http.Request) string {
+	var key string
+	if h.key != nil {
+		key = h.key(r)
+	}
+	switch {
+	case key == "":
+		var space [64]byte
+		return string(clientip.AppendKey(append(space[:0], addressTag...), h.resolver.Addr(r)))
+	case strings.HasPrefix(key, addressTag) || key[0] == '\\':
+		return `\` + key
+	}
+	return key
+}

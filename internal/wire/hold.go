@@ -1,0 +1,80 @@
+package wire
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"sync"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// MaxReadAhead is how much of a queued request's body is read while it waits.
+const MaxReadAhead = 1 << 20
+
+// Hold keeps r until its booked turn, and returns the request to pass on. If
+// the client leaves first, Hold cancels the reservation and returns an error.
+func Hold(r *http.Request, reservation *engine.Reservation) (*http.Request, error) {
+	if reservation.Delay == 0 {
+		return r, nil
+	}
+	// Over HTTP/1 the server watches the connection only once the body is read.
+	if r.ProtoMajor == 1 && r.Body != nil && r.Body != http.NoBody {
+		body := &readAhead{ReadCloser: r.Body, done: make(chan struct{})}
+		go body.fill()
+		defer body.stop()
+		r = r.WithContext(r.Context())
+		r.Body = body
+	}
+	return r, reservation.Hold(r.Context())
+}
+
+// readAhead is a body that is buffered until stop, and read directly after.
+type readAhead struct {
+	io.ReadCloser
+	done chan struct{} // closed when fill has left the body to Read
+
+	mu      sync.Mutex
+	buffer  bytes.Buffer
+	err     error
+	stopped bool
+}
+
+func (b *readAhead) fill() {
+	defer close(b.done)
+	chunk := make([]byte, 4096)
+	for more := true; more; {
+		n, err := b.ReadCloser.Read(chunk)
+		b.mu.Lock()
+		b.buffer.Write(chunk[:n])
+		b.err = err
+		more = err == nil && !b.stopped && b.buffer.Len() <= MaxReadAhead
+		b.mu.Unlock()
+	}
+}
+
+func (b *readAhead) stop() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stopped = true
+}
+
+func (b *readAhead) Read(p []byte) (int, error) {
+	if n := b.buffered(p); n > 0 {
+		return n, nil
+	}
+	<-b.done
+	if n := b.buffered(p); n > 0 {
+		return n, nil
+	}
+	if b.err != nil {
+		return 0, b.err
+	}
+	return b.ReadCloser.Read(p)
+}
+
+func (b *readAhead) buffered(p []byte) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return copy(p, b.buffer.Next(len(p)))
+}

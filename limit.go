@@ -1,0 +1,155 @@
+package sluice
+
+import (
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/internal/algorithm"
+)
+
+// An Algorithm decides how a limit spreads its allowance over time.
+type Algorithm uint8
+
+// The algorithms. The default is TokenBucket, or FixedWindow for a period of a
+// day or more with no burst.
+const (
+	// TokenBucket starts full, holds the burst and refills steadily. In one
+	// period it can admit the burst and n more.
+	TokenBucket = Algorithm(algorithm.TokenBucket)
+	// GCRA admits what TokenBucket does, with turns rounded up to a nanosecond.
+	GCRA = Algorithm(algorithm.GCRA)
+	// FixedWindow admits n in each window of the clock or calendar.
+	FixedWindow = Algorithm(algorithm.FixedWindow)
+	// SlidingLog admits n in any span of one period, exactly. Its memory grows
+	// with the requests that it admits.
+	SlidingLog = Algorithm(algorithm.SlidingLog)
+	// SlidingCounter estimates SlidingLog from two counts.
+	SlidingCounter = Algorithm(algorithm.SlidingCounter)
+	// LeakyBucket spaces requests evenly, and queues those that come early.
+	LeakyBucket = Algorithm(algorithm.LeakyBucket)
+)
+
+// String returns the name that policies and flags use, such as "token-bucket".
+func (a Algorithm) String() string { return algorithm.Kind(a).String() }
+
+// A Unit is what a limit counts. It names the limit, and tells packages llm and
+// httpclient what to charge it. The calls of this package charge their cost to
+// every limit, whatever its unit.
+type Unit uint8
+
+// The units.
+const (
+	Requests     = Unit(algorithm.Requests)
+	InputTokens  = Unit(algorithm.InputTokens)
+	OutputTokens = Unit(algorithm.OutputTokens)
+	Tokens       = Unit(algorithm.Tokens) // input and output together
+)
+
+// String returns the name that policies use, such as "input-tokens".
+func (u Unit) String() string { return algorithm.Unit(u).String() }
+
+// A Limit is n per period, or n at once. It is an immutable value, and an
+// Option of New, which reports what is wrong with it.
+//
+// n runs from 0, which refuses everything, to 10^12, and the period from 1 ms
+// to 366 days.
+type Limit struct {
+	spec algorithm.Spec
+	err  error
+}
+
+// Per returns a limit of n in each period.
+func Per(n int64, period time.Duration) Limit {
+	return Limit{spec: algorithm.Spec{N: n, Period: period}}
+}
+
+// PerSecond returns a limit of n a second.
+func PerSecond(n int64) Limit { return Per(n, time.Second) }
+
+// PerMinute returns a limit of n a minute.
+func PerMinute(n int64) Limit { return Per(n, time.Minute) }
+
+// PerHour returns a limit of n an hour.
+func PerHour(n int64) Limit { return Per(n, time.Hour) }
+
+// PerDay returns a limit of n a day, by default renewed at midnight UTC.
+func PerDay(n int64) Limit { return Per(n, 24*time.Hour) }
+
+// PerMonth returns a limit of n in each calendar month.
+func PerMonth(n int64) Limit {
+	return Limit{spec: algorithm.Spec{N: n, Calendar: algorithm.Month}}
+}
+
+// Concurrent returns a limit of n calls in flight. Only Reserve takes its slots.
+func Concurrent(n int64) Limit {
+	return Limit{spec: algorithm.Spec{N: n, Kind: algorithm.Concurrent}}
+}
+
+// ParseLimit reads a rate as people type it: "100/m", "5/10s", "10k/d",
+// "100 per minute", "1000/month".
+func ParseLimit(rate string) (Limit, error) {
+	spec, err := algorithm.ParseRate(rate)
+	return Limit{spec, err}, err
+}
+
+// Using returns l with another algorithm.
+func (l Limit) Using(a Algorithm) Limit {
+	if l.spec.Kind == algorithm.Concurrent {
+		return l.invalid("a concurrency limit has no algorithm: drop Using")
+	}
+	l.spec.Kind = algorithm.Kind(a)
+	return l
+}
+
+// Burst returns l holding n, in place of one period's allowance. It is for
+// TokenBucket and GCRA.
+func (l Limit) Burst(n int64) Limit {
+	if n == 0 {
+		return l.invalid("the burst must be from 1 to 10^12")
+	}
+	l.spec.Burst = n
+	return l
+}
+
+// Queue returns l letting a request wait for n turns, in place of one period's.
+// It is for LeakyBucket.
+func (l Limit) Queue(n int64) Limit {
+	l.spec.Queue = &n
+	return l
+}
+
+// In returns l with its days or months counted in loc, in place of UTC.
+func (l Limit) In(loc *time.Location) Limit {
+	if loc == nil {
+		return l.invalid("the location is nil: check the error of time.LoadLocation")
+	}
+	l.spec.Location = loc
+	return l
+}
+
+// Of returns l counting u, in place of Requests.
+func (l Limit) Of(u Unit) Limit {
+	l.spec.Unit = algorithm.Unit(u)
+	return l
+}
+
+// Named returns l with a name. Usage is kept under the name, which by default
+// comes from the unit and period ("60s", "tokens-60s", "month", "concurrent"),
+// so two limits of one limiter that share those need names.
+func (l Limit) Named(name string) Limit {
+	l.spec.Name = name
+	return l
+}
+
+// String returns the rate, such as "100/m".
+func (l Limit) String() string { return l.spec.String() }
+
+func (l Limit) invalid(reason string) Limit {
+	l.err = errors.New("limit " + l.String() + ": " + reason)
+	return l
+}
+
+func (l Limit) apply(s *settings) {
+	s.Limits = append(s.Limits, l.spec)
+	s.fail(l.err)
+}

@@ -1,0 +1,127 @@
+// Package sluice limits the rate of calls, for each key, exactly.
+//
+// A Limiter stacks one or more Limits, and admits a call only if all of them
+// do. It keeps usage in memory, with nothing to close, or with WithStore in
+// Redis, where every instance shares it.
+//
+//	lim, err := sluice.New("api", sluice.PerSecond(10), sluice.PerDay(10_000))
+//	d, err := lim.Allow(ctx, "alice")
+//
+// There are three ways to ask. Allow answers at once. Wait blocks until the
+// call fits. Reserve takes a charge that can be corrected or given back later,
+// and is the one that takes concurrency slots. AllowAll and Reserve charge
+// several limiters together, all or none.
+//
+// Package httplimit puts a Limiter in front of an http.Handler.
+package sluice
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// Errors of Wait and WaitN.
+var (
+	// ErrNeverFits means that the cost is beyond a limit's capacity, or a limit is 0.
+	ErrNeverFits = engine.ErrNeverFits
+	// ErrUnavailable means that the store failed under FailClosed.
+	ErrUnavailable = engine.ErrUnavailable
+)
+
+// A Limiter applies its limits to each key on its own. Keys are any strings,
+// and a long one costs no more memory than a short one. A Limiter is safe for
+// concurrent use.
+type Limiter engine.Limiter
+
+// New returns a limiter. Its options are from 1 to 64 Limits, and any of
+// WithStore, OnFailure, WithInstances and WithObserver. The name appears in
+// headers and metrics.
+func New(name string, options ...Option) (*Limiter, error) {
+	s := settings{Config: engine.Config{Name: name}}
+	for _, option := range options {
+		if option == nil {
+			return nil, errors.New("an option of New is nil")
+		}
+		option.apply(&s)
+	}
+	if s.err != nil {
+		return nil, s.err
+	}
+	l, err := engine.NewLimiter(s.Config)
+	return (*Limiter)(l), err
+}
+
+// Allow is AllowN with a cost of 1.
+func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
+	return l.AllowN(ctx, key, 1)
+}
+
+// AllowN charges cost to key if every limit admits it now, and otherwise
+// charges nothing. A cost of 0 fits any limit but 0; a negative one is an error.
+func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
+	limit, retryAfter, remaining, reset := (*engine.Limiter)(l).AllowOnly(key, cost)
+	if limit == nil {
+		return AllowAll(ctx, l.Charge(key, cost))
+	}
+	d.Allowed, d.Limit, d.Remaining, d.Reset = retryAfter == 0, limit.Capacity, remaining, time.UnixMicro(reset)
+	if !d.Allowed {
+		d.Outcome, d.RetryAfter = Refused, time.Duration(retryAfter)*time.Microsecond
+	}
+	return d, nil
+}
+
+// Wait is WaitN with a cost of 1.
+func (l *Limiter) Wait(ctx context.Context, key string) error {
+	return l.WaitN(ctx, key, 1)
+}
+
+// WaitN blocks until cost is admitted. The callers of one key in this process
+// are served in order of arrival. If ctx's deadline cannot be met, WaitN returns
+// at once with an error that is context.DeadlineExceeded. A call that returns an
+// error has charged nothing, but for a leaky bucket's turn with others behind it.
+func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) error {
+	_, err := engine.Wait(ctx, l.Charge(key, cost).charge)
+	return err
+}
+
+// Peek reports what Allow would decide now, and charges nothing. It works for
+// concurrency limits too.
+func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
+	d, err := engine.PeekWithin(ctx, 0, l.Charge(key, 1).charge)
+	return decisionOf(&d, err)
+}
+
+// Reset forgets what key has used, its concurrency slots included.
+func (l *Limiter) Reset(ctx context.Context, key string) error {
+	return (*engine.Limiter)(l).Reset(ctx, key)
+}
+
+// A Charge is a cost to one key of one limiter.
+type Charge struct {
+	charge engine.Charge
+}
+
+// Charge describes a cost, for AllowAll, Reserve and Settle. It charges nothing
+// itself. Each Charge takes one slot of a concurrency limit, whatever its cost.
+func (l *Limiter) Charge(key string, cost int64) Charge {
+	return Charge{engine.Charge{Limiter: (*engine.Limiter)(l), Key: key, Cost: engine.Flat(cost)}}
+}
+
+// AllowAll makes all of the charges if every limit admits them now, and
+// otherwise none. Their limiters must all have the same store, or all have
+// none. Charges to the same key of one limiter are summed.
+func AllowAll(ctx context.Context, charges ...Charge) (Decision, error) {
+	var chargeSpace [4]engine.Charge
+	d, err := engine.Allow(ctx, unwrap(chargeSpace[:0], charges)...)
+	return decisionOf(&d, err)
+}
+
+func unwrap(to []engine.Charge, charges []Charge) []engine.Charge {
+	for _, c := range charges {
+		to = append(to, c.charge)
+	}
+	return to
+}

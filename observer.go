@@ -1,0 +1,28 @@
+package sluice
+
+import "github.com/sluice/sluice/internal/observe"
+
+// An Observer is a set of optional functions that receive events: Request,
+// Decision, Tokens, Store, Breaker, Reload, Retry, Fallback and Cache. They run
+// on the path of the request, from many goroutines at once. Package promlimit
+// has an Observer for Prometheus.
+type Observer = observe.Observer
+
+// The events that an Observer receives.
+type (
+	RequestEvent  = observe.Request
+	DecisionEvent = observe.Decision
+	TokensEvent   = observe.Tokens
+	StoreEvent    = observe.StoreCall
+	BreakerEvent  = observe.Breaker
+	ReloadEvent   = observe.Reload
+	RetryEvent    = observe.Retry
+	FallbackEvent = observe.Fallback
+	CacheEvent    = observe.CacheLookup
+)
+
+// WithObserver reports each call that the limiter admits or refuses to o, as a
+// RequestEvent and a DecisionEvent whose Client is the key.
+func WithObserver(o *Observer) Option {
+	return optionFunc(func(s *settings) { s.Observer = o })
+}

@@ -1,0 +1,57 @@
+package sluice
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// A Reservation is a decision whose charges can still be corrected.
+//
+// End an allowed one with Settle or Cancel, or its concurrency slots stay taken.
+// The first of them wins, so it is safe to defer Cancel and then Settle. Both go
+// ahead when their ctx has ended, and do nothing if the call was not allowed.
+type Reservation struct {
+	Decision
+	// Delay is how long to wait before acting. Only a leaky bucket sets it.
+	Delay time.Duration
+
+	held *engine.Reservation
+}
+
+// Reserve makes all of the charges or none, like AllowAll. It also takes
+// concurrency slots, and books a turn in a leaky bucket if that comes within the
+// queue and ctx's deadline. It does not block. The result is never nil.
+func Reserve(ctx context.Context, charges ...Charge) (*Reservation, error) {
+	var chargeSpace [4]engine.Charge
+	held, err := engine.Reserve(ctx, engine.MaxWait(ctx), unwrap(chargeSpace[:0], charges)...)
+	if err != nil {
+		return &Reservation{Decision: Decision{Outcome: Unavailable}}, err
+	}
+	d, _ := decisionOf(&held.Decision, nil)
+	return &Reservation{Decision: d, Delay: held.Delay, held: held}, nil
+}
+
+// Settle corrects the charges that actual names to their true cost, keeps the
+// others, and frees the slots. Less than was reserved is given back, and more is
+// debt, up to ten times the limit's capacity.
+//
+// If actual has a negative cost or a charge that was not reserved, Settle
+// corrects nothing, still frees the slots, and returns an error.
+func (r *Reservation) Settle(ctx context.Context, actual ...Charge) error {
+	if r == nil || r.held == nil {
+		return nil
+	}
+	var chargeSpace [4]engine.Charge
+	return r.held.Settle(ctx, unwrap(chargeSpace[:0], actual)...)
+}
+
+// Cancel gives back every charge and slot. A leaky bucket takes its turn back
+// only if no later one is booked.
+func (r *Reservation) Cancel(ctx context.Context) error {
+	if r == nil || r.held == nil {
+		return nil
+	}
+	return r.held.Cancel(ctx)
+}
