@@ -44,10 +44,12 @@ type Policy struct {
 	Rules           []Rule         `key:"rules" doc:"The limits. Every rule that matches a request applies to it."`
 	Upstreams       []Upstream     `key:"upstreams" doc:"Routes to rate-limited APIs, with retries, pacing, caching and fallback. The first that matches is used."`
 
-	// Files are the files that were read: the policy, then its clients file. Flags have none.
+	// Files are the files that were read: the policy, then those that it names. Flags have none.
 	Files []string
 	// Warnings are things that load but are probably not what was meant.
 	Warnings Problems
+
+	stamps []stamp
 }
 
 // HasGateway reports whether there is anywhere to forward requests to.

@@ -1,5 +1,7 @@
 package config
 
+const hidden = "(hidden)"
+
 // Secret is text that is never printed, logged or marshalled. The zero Secret is unset.
 type Secret struct {
 	// Behind a pointer, because fmt reads unexported fields without calling their methods.
@@ -30,7 +32,7 @@ func (s Secret) String() string {
 	if s.text == nil {
 		return ""
 	}
-	return "(hidden)"
+	return hidden
 }
 
 // MarshalText returns the placeholder, for JSON and logs.

@@ -1,0 +1,108 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const maxPolicyBytes = 16 << 20
+
+// Options say where a policy will be used.
+type Options struct {
+	// Env looks up ${NAME}. The default is os.LookupEnv.
+	Env func(name string) (string, bool)
+	// Serve makes it an error that the policy has nowhere to serve.
+	Serve bool
+	// OwnIdentity says that a Go program's function supplies the client.
+	OwnIdentity bool
+}
+
+// Load reads the policy in a file. Its error is Problems.
+func Load(path string, opts Options) (*Policy, error) {
+	return newDecoder(path, opts).load()
+}
+
+// Parse reads a policy as if data were the named file. Its error is Problems.
+func Parse(name string, data []byte, opts Options) (*Policy, error) {
+	d := newDecoder(name, opts)
+	return d.policy(d.parse(data))
+}
+
+func newDecoder(file string, opts Options) *decoder {
+	if opts.Env == nil {
+		opts.Env = os.LookupEnv
+	}
+	return &decoder{Options: opts, file: file}
+}
+
+func (d *decoder) load() (*Policy, error) {
+	data, err := d.readFile(d.file, maxPolicyBytes)
+	if err != nil {
+		return nil, Problems{{Message: "cannot read the policy: " + err.Error()}}
+	}
+	return d.policy(d.parse(data))
+}
+
+// policy decodes and checks the root of a file, or nil if it did not parse.
+func (d *decoder) policy(root *yaml.Node) (*Policy, error) {
+	p := new(Policy)
+	if root != nil {
+		d.into(root, p, "the policy")
+	}
+	if d.mistakes > 0 {
+		return nil, d.ordered(d.problems)
+	}
+	d.advise(p, root)
+	p.Warnings, p.stamps = d.ordered(d.warnings), d.stamps
+	for _, s := range d.stamps {
+		p.Files = append(p.Files, s.path)
+	}
+	return p, nil
+}
+
+// ordered puts problems in the order of the policy, and then of its clients file.
+func (d *decoder) ordered(ps Problems) Problems {
+	elsewhere := func(p Problem) int {
+		if p.At.File == d.file || d.flags != nil {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(ps, func(a, b Problem) int {
+		return cmp.Or(elsewhere(a)-elsewhere(b), a.At.Line-b.At.Line, a.At.Column-b.At.Column)
+	})
+	if len(ps) > maxProblems {
+		ps = append(ps[:maxProblems], Problem{Message: fmt.Sprintf("only the first %d are listed", maxProblems)})
+	}
+	return ps
+}
+
+// readFile reads a file of at most limit bytes, and notes its state for Watch.
+func (d *decoder) readFile(path string, limit int64) ([]byte, error) {
+	s := stampOf(path)
+	d.stamps = append(d.stamps, s)
+	tooLarge := fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
+	if s.info != nil && s.info.Size() > limit {
+		return nil, tooLarge
+	}
+	f, err := os.Open(path)
+	var data []byte
+	if err == nil {
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, limit+1))
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("%s: %w", path, failed.Err)
+	}
+	if int64(len(data)) > limit {
+		return nil, tooLarge
+	}
+	return data, err
+}
