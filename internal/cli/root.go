@@ -25,6 +25,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate(versionLine())
+	root.AddCommand(newCheck())
 	root.AddCommand(newVersion())
 	root.AddCommand(newChunk())
 	return root

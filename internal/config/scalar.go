@@ -6,13 +6,13 @@ import (
 	"math"
 	"net"
 	"net/http"
-	"net/netip"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/internal/match"
 )
 
@@ -40,11 +40,7 @@ func (a *Address) UnmarshalText(text []byte) error {
 }
 
 // IsLoopback reports whether only this machine can reach the address.
-func (a Address) IsLoopback() bool {
-	host, _, _ := net.SplitHostPort(string(a))
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
-}
+func (a Address) IsLoopback() bool { return guard.Loopback(string(a)) }
 
 // HeaderName is the name of an HTTP header, in canonical form.
 type HeaderName string
