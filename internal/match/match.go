@@ -131,11 +131,6 @@ func (m *Matcher) All(r *Request) bool {
 	return true
 }
 
-// UsesModel reports whether the answer can depend on the request's model.
-func (m *Matcher) UsesModel() bool {
-	return len(m.models) > 0 || slices.ContainsFunc(m.except, (*Matcher).UsesModel)
-}
-
 // Param returns the segment that stands for {name} in the path, or "".
 func (m *Matcher) Param(path Path, name string) string {
 	reading := path.first
@@ -162,8 +157,12 @@ func (m *Matcher) fitsPath(reading string) bool {
 }
 
 func (m *Matcher) fitsMethodAndHost(r *Request) bool {
-	return (len(m.methods) == 0 || slices.Contains(m.methods, strings.ToUpper(r.Method))) &&
-		(len(m.hosts) == 0 || anyGlob(m.hosts, Host(r.Host)))
+	return (len(m.methods) == 0 || slices.Contains(m.methods, strings.ToUpper(r.Method))) && m.FitsHost(r.Host)
+}
+
+// FitsHost reports whether requests to this host can match at all.
+func (m *Matcher) FitsHost(host string) bool {
+	return len(m.hosts) == 0 || anyGlob(m.hosts, Host(host))
 }
 
 func (m *Matcher) fitsModel(r *Request) bool {
