@@ -1,0 +1,60 @@
+package promlimit
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/memory"
+)
+
+// CountKeys adds the keys that store holds in this process, and those it has
+// evicted, to sluice_keys and sluice_keys_evicted_total. A Redis store holds
+// keys here only for deciding locally while Redis fails.
+func (m *Metrics) CountKeys(store sluice.Store) {
+	local := engine.BackendOf(store).Local()
+	m.keys.mu.Lock()
+	defer m.keys.mu.Unlock()
+	if !slices.Contains(m.keys.stores, local) {
+		m.keys.stores = append(m.keys.stores, local)
+	}
+}
+
+// keyCollector reads memory stores when it is scraped, so that they need not
+// report each key as it comes and goes.
+type keyCollector struct {
+	held, evicted *prometheus.Desc
+
+	mu     sync.Mutex
+	stores []*memory.Store
+}
+
+func newKeyCollector() *keyCollector {
+	return &keyCollector{
+		held:    prometheus.NewDesc("sluice_keys", "Keys held in this process, counted once for each of their limits.", nil, nil),
+		evicted: prometheus.NewDesc("sluice_keys_evicted_total", "Keys whose usage was forgotten at the memory cap.", nil, nil),
+	}
+}
+
+func (c *keyCollector) Describe(ch chan<- *prometheus.Desc) {
+	ch <- c.held
+	ch <- c.evicted
+}
+
+func (c *keyCollector) Collect(ch chan<- prometheus.Metric) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.stores) == 0 {
+		return // unknown, which is not zero
+	}
+	var held, evicted int64
+	for _, store := range c.stores {
+		stats := store.Stats()
+		held, evicted = held+stats.Keys, evicted+stats.Evicted
+	}
+	ch <- prometheus.MustNewConstMetric(c.held, prometheus.GaugeValue, float64(held))
+	ch <- prometheus.MustNewConstMetric(c.evicted, prometheus.CounterValue, float64(evicted))
+}

@@ -1,0 +1,189 @@
+// Package promlimit turns the events of a [sluice.Observer] into Prometheus
+// metrics: the same ones that the sluice command serves, so its alert rules and
+// Grafana dashboard work for a Go program too.
+//
+// Make one [Metrics], register it, and give its observer to each limiter, store
+// and client. Labels hold the names of limiters, rules and plans, and never a
+// key, so callers cannot add series. docs/operations.md lists the metrics.
+package promlimit
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/observe"
+)
+
+// Metrics is a [prometheus.Collector] that counts events.
+type Metrics struct {
+	collectors []prometheus.Collector
+
+	requests                     [observe.Outcomes]prometheus.Counter
+	decisions, suspects          *prometheus.CounterVec
+	deciding, queueing, storing  prometheus.Histogram
+	reserved, used, cached       *prometheus.CounterVec
+	storeErrors, retries         prometheus.Counter
+	reloaded, rejected           prometheus.Counter
+	fallbacks, hits, misses      prometheus.Counter
+	breakerOpen, policyIsCurrent prometheus.Gauge
+
+	keys  *keyCollector
+	plans sync.Map // rulePlan → *planSeries
+}
+
+type rulePlan struct{ rule, plan string }
+
+type planSeries struct {
+	decisions [observe.Outcomes]prometheus.Counter
+	suspects  prometheus.Counter
+}
+
+// New returns metrics that all stand at zero.
+func New() *Metrics {
+	// A decision takes microseconds in memory and milliseconds over a network.
+	quick := []float64{
+		1e-6, 2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4,
+		.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5,
+	}
+	slow := []float64{.001, .01, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}
+
+	m := new(Metrics)
+	requests := m.counters("requests_total", "Requests that met a limit, each counted once.", "outcome")
+	for _, outcome := range []observe.Outcome{observe.Allowed, observe.Delayed, observe.Refused, observe.Unavailable} {
+		m.requests[outcome] = requests.WithLabelValues(outcome.String())
+	}
+	m.decisions = m.counters("decisions_total", "Verdicts of each rule.", "rule", "plan", "outcome")
+	m.suspects = m.counters("suspected_false_positives_total",
+		"Refusals of recognised clients that were within their plan's longest limit. A signal, not ground truth.", "rule", "plan")
+	m.deciding = m.histogram("decision_duration_seconds", "Latency that the limiter adds to a request, without queueing.", quick)
+	m.queueing = m.histogram("queue_duration_seconds", "Time that delayed requests are held for their turn.", slow)
+
+	m.reserved = m.counters("tokens_reserved_total", "Model tokens reserved ahead of calls.", "rule")
+	m.used = m.counters("tokens_used_total", "Model tokens used, without cached input.", "rule", "direction")
+	m.cached = m.counters("tokens_cached_total", "Input tokens that the provider read from its prompt cache.", "rule")
+
+	m.keys = keep(m, newKeyCollector())
+	m.storing = m.histogram("store_duration_seconds", "Round trips to the shared store.", quick[4:])
+	m.storeErrors = m.counters("store_errors_total", "Round trips to the shared store that failed.").WithLabelValues()
+	m.breakerOpen = m.gauge("store_breaker_open", "1 while the shared store is bypassed and rules are in their failure mode.")
+
+	reloads := m.counters("reloads_total", "Attempts to reload the policy.", "result")
+	m.reloaded, m.rejected = reloads.WithLabelValues("success"), reloads.WithLabelValues("failure")
+	m.policyIsCurrent = m.gauge("last_reload_successful", "0 while an older policy runs because the latest was rejected.")
+	m.policyIsCurrent.Set(1)
+
+	m.retries = m.counters("retries_total", "Calls sent again to an upstream.").WithLabelValues()
+	m.fallbacks = m.counters("fallbacks_total", "Calls moved to the next upstream target.").WithLabelValues()
+	lookups := m.counters("cache_lookups_total", "Looks in the reply cache.", "result")
+	m.hits, m.misses = lookups.WithLabelValues("hit"), lookups.WithLabelValues("miss")
+	return m
+}
+
+func (m *Metrics) counters(name, help string, labels ...string) *prometheus.CounterVec {
+	return keep(m, prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "sluice", Name: name, Help: help}, labels))
+}
+
+func (m *Metrics) gauge(name, help string) prometheus.Gauge {
+	return keep(m, prometheus.NewGauge(prometheus.GaugeOpts{Namespace: "sluice", Name: name, Help: help}))
+}
+
+func (m *Metrics) histogram(name, help string, buckets []float64) prometheus.Histogram {
+	return keep(m, prometheus.NewHistogram(prometheus.HistogramOpts{Namespace: "sluice", Name: name, Help: help, Buckets: buckets}))
+}
+
+func keep[C prometheus.Collector](m *Metrics, c C) C {
+	m.collectors = append(m.collectors, c)
+	return c
+}
+
+// Describe implements [prometheus.Collector].
+func (m *Metrics) Describe(ch chan<- *prometheus.Desc) {
+	for _, c := range m.collectors {
+		c.Describe(ch)
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (m *Metrics) Collect(ch chan<- prometheus.Metric) {
+	for _, c := range m.collectors {
+		c.Collect(ch)
+	}
+}
+
+// Observer returns a hook that feeds m. Each call returns a new value, whose
+// fields the caller may wrap or replace.
+func (m *Metrics) Observer() *sluice.Observer {
+	return &sluice.Observer{
+		Request:  m.request,
+		Decision: m.decision,
+		Tokens:   m.tokens,
+		Store:    m.store,
+		Breaker:  func(e observe.Breaker) { m.breakerOpen.Set(choose(e.Open, 1.0, 0)) },
+		Reload: func(e observe.Reload) {
+			choose(e.Err == nil, m.reloaded, m.rejected).Inc()
+			m.policyIsCurrent.Set(choose(e.Err == nil, 1.0, 0))
+		},
+		Retry:    func(observe.Retry) { m.retries.Inc() },
+		Fallback: func(observe.Fallback) { m.fallbacks.Inc() },
+		Cache:    func(e observe.CacheLookup) { choose(e.Hit, m.hits, m.misses).Inc() },
+	}
+}
+
+func choose[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func (m *Metrics) request(e observe.Request) {
+	m.requests[e.Outcome].Inc()
+	m.deciding.Observe(e.Took.Seconds())
+	if e.Queued > 0 {
+		m.queueing.Observe(e.Queued.Seconds())
+	}
+}
+
+func (m *Metrics) decision(e observe.Decision) {
+	series := m.series(rulePlan{e.Rule, e.Plan})
+	series.decisions[e.Outcome].Inc()
+	if e.Suspect {
+		series.suspects.Inc()
+	}
+}
+
+// series starts all the series of a plan together: Prometheus can see the first
+// refusal as an increase only if it has seen a zero before it.
+func (m *Metrics) series(key rulePlan) *planSeries {
+	if known, ok := m.plans.Load(key); ok {
+		return known.(*planSeries)
+	}
+	rule, plan := label(key.rule), label(key.plan)
+	series := &planSeries{suspects: m.suspects.WithLabelValues(rule, plan)}
+	for i := range series.decisions {
+		series.decisions[i] = m.decisions.WithLabelValues(rule, plan, observe.Outcome(i).String())
+	}
+	m.plans.Store(key, series) // a racing caller stores the same counters
+	return series
+}
+
+func (m *Metrics) tokens(e observe.Tokens) {
+	rule := label(e.Rule)
+	m.reserved.WithLabelValues(rule).Add(float64(e.Reserved))
+	m.used.WithLabelValues(rule, "input").Add(float64(e.Input))
+	m.used.WithLabelValues(rule, "output").Add(float64(e.Output))
+	m.cached.WithLabelValues(rule).Add(float64(e.Cached))
+}
+
+func (m *Metrics) store(e observe.StoreCall) {
+	m.storing.Observe(e.Took.Seconds())
+	if e.Err != nil {
+		m.storeErrors.Inc()
+	}
+}
+
+// label keeps the Prometheus client from panicking on a name that is not UTF-8.
+func label(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }

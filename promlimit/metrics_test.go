@@ -1,0 +1,178 @@
+package promlimit_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/promlimit"
+)
+
+func scrape(m *promlimit.Metrics) string {
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(m)
+	w := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, httptest.NewRequest("GET", "/", nil))
+	return w.Body.String()
+}
+
+func wantLines(t *testing.T, text string, lines ...string) {
+	t.Helper()
+	for _, line := range lines {
+		if !strings.Contains(text, "\nsluice_"+line+"\n") {
+			t.Errorf("no line sluice_%s", line)
+		}
+	}
+}
+
+// everything returns metrics that have seen each kind of event.
+func everything() *promlimit.Metrics {
+	m := promlimit.New()
+	m.CountKeys(sluice.NewMemoryStore(0))
+	o := m.Observer()
+	o.Request(observe.Request{Outcome: observe.Delayed, Took: time.Millisecond, Queued: 2 * time.Second})
+	o.Request(observe.Request{Outcome: observe.Refused, Took: time.Millisecond})
+	o.Decision(observe.Decision{Rule: "api", Plan: "pro", Outcome: observe.Refused, Suspect: true})
+	o.Decision(observe.Decision{Rule: "api", Plan: "pro", Outcome: observe.Refused})
+	o.Decision(observe.Decision{Rule: "caf\xe9", Outcome: observe.ShadowRefused})
+	o.Tokens(observe.Tokens{Rule: "chat", Reserved: 900})
+	o.Tokens(observe.Tokens{Rule: "chat", Input: 100, Output: 20, Cached: 3})
+	o.Store(observe.StoreCall{Took: time.Second})
+	o.Store(observe.StoreCall{Took: time.Second, Err: errors.New("timeout")})
+	o.Breaker(observe.Breaker{Open: true})
+	o.Reload(observe.Reload{})
+	o.Reload(observe.Reload{})
+	o.Reload(observe.Reload{Err: errors.New("invalid")})
+	o.Retry(observe.Retry{})
+	o.Retry(observe.Retry{})
+	o.Fallback(observe.Fallback{})
+	o.Cache(observe.CacheLookup{Hit: true})
+	return m
+}
+
+func TestEachEventMovesItsMetric(t *testing.T) {
+	m := everything()
+	wantLines(t, scrape(m),
+		`requests_total{outcome="delayed"} 1`,
+		`decision_duration_seconds_sum 0.002`, `queue_duration_seconds_sum 2`, `queue_duration_seconds_count 1`,
+		`decisions_total{outcome="refused",plan="pro",rule="api"} 2`,
+		`decisions_total{outcome="unavailable",plan="pro",rule="api"} 0`,
+		"decisions_total{outcome=\"shadow_refused\",plan=\"\",rule=\"caf\uFFFD\"} 1",
+		`suspected_false_positives_total{plan="pro",rule="api"} 1`,
+		`tokens_reserved_total{rule="chat"} 900`, `tokens_cached_total{rule="chat"} 3`,
+		`tokens_used_total{direction="input",rule="chat"} 100`, `tokens_used_total{direction="output",rule="chat"} 20`,
+		`store_duration_seconds_count 2`, `store_errors_total 1`, `store_breaker_open 1`,
+		`reloads_total{result="success"} 2`, `reloads_total{result="failure"} 1`, `last_reload_successful 0`,
+		`retries_total 2`, `fallbacks_total 1`, `cache_lookups_total{result="hit"} 1`, `cache_lookups_total{result="miss"} 0`,
+	)
+	m.Observer().Breaker(observe.Breaker{})
+	m.Observer().Reload(observe.Reload{})
+	wantLines(t, scrape(m), `store_breaker_open 0`, `last_reload_successful 1`)
+}
+
+func TestKeysAreCountedAsHeldOrEvicted(t *testing.T) {
+	const keys = 60_000
+	m, store := promlimit.New(), sluice.NewMemoryStore(1<<20)
+	m.CountKeys(store)
+	m.CountKeys(store)
+	limiter, err := sluice.New("api", sluice.Per(1, 23*time.Hour), sluice.WithStore(store))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range keys {
+		if _, err := limiter.Allow(t.Context(), strconv.Itoa(i)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var held, evicted int
+	for line := range strings.Lines(scrape(m)) {
+		_, _ = fmt.Sscanf(line, "sluice_keys %d", &held)
+		_, _ = fmt.Sscanf(line, "sluice_keys_evicted_total %d", &evicted)
+	}
+	if held == 0 || evicted == 0 || held+evicted != keys {
+		t.Errorf("of %d keys, %d are held and %d evicted", keys, held, evicted)
+	}
+}
+
+func promtool(t *testing.T, stdin string, args ...string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), testprog.Find(t, "promtool"), args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Errorf("promtool %s: %v\n%s", args, err, out)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(testprog.Root(), path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestMetricsFollowPrometheusConventions(t *testing.T) {
+	promtool(t, scrape(everything()), "check", "metrics")
+}
+
+func TestAlertsFireForASickInstanceOnly(t *testing.T) {
+	promtool(t, "", "check", "rules", "../deploy/monitoring/alerts.yaml")
+	promtool(t, "", "test", "rules", "testdata/alerts_test.yaml")
+}
+
+func TestGrafanaQueriesAreValid(t *testing.T) {
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	if err := json.Unmarshal([]byte(read(t, "deploy/monitoring/grafana.json")), &dashboard); err != nil || len(dashboard.Panels) == 0 {
+		t.Fatalf("%d panels: %v", len(dashboard.Panels), err)
+	}
+	rules := "groups:\n- name: panels\n  rules:\n"
+	for i, panel := range dashboard.Panels {
+		for j, target := range panel.Targets {
+			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
+		}
+	}
+	path := filepath.Join(t.TempDir(), "rules.yaml")
+	if err := os.WriteFile(path, []byte(rules), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	promtool(t, "", "check", "rules", path)
+}
+
+func TestAlertsGrafanaAndTheManualNameRealMetrics(t *testing.T) {
+	names := func(text string) []string {
+		found := map[string]bool{}
+		for _, match := range regexp.MustCompile(`\b(sluice_\w+?)(_bucket|_count|_sum)?\b`).FindAllStringSubmatch(text, -1) {
+			found[match[1]] = true
+		}
+		return slices.Sorted(maps.Keys(found))
+	}
+	served := names(scrape(everything()))
+	if documented := names(read(t, "docs/operations.md")); !slices.Equal(documented, served) {
+		t.Errorf("the manual lists\n%v\nand these are served:\n%v", documented, served)
+	}
+	for _, name := range names(read(t, "deploy/monitoring/alerts.yaml") + read(t, "deploy/monitoring/grafana.json")) {
+		if !slices.Contains(served, name) {
+			t.Errorf("%s is queried, but not served", name)
+		}
+	}
+}
