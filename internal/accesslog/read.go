@@ -1,0 +1,176 @@
+package accesslog
+
+import (
+	"container/heap"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// Options says how to read lines and what to keep of them.
+type Options struct {
+	Format Format
+	// Fields names the JSON key of a field, where the usual names do not find it. See ParseFields.
+	Fields map[string]string
+	// Headers are the request headers to keep, in canonical form.
+	Headers []string
+	// NeedRequest skips a line that lacks its path. Otherwise it counts as "GET /".
+	NeedRequest bool
+}
+
+// maxSkips is how many unreadable lines are kept as examples.
+const maxSkips = 5
+
+// Stats describes what has been read.
+type Stats struct {
+	Bytes   int64 // as stored, before gzip
+	Skipped int64
+	Skips   []Skip
+	// Late counts records that were too far out of order to be sorted. They take
+	// the time of the record before them.
+	Late int64
+	// Empty names the inputs that held no line at all.
+	Empty []string
+}
+
+// Skip is a line that could not be read.
+type Skip struct {
+	File   string `json:"file"`
+	Line   int64  `json:"line"`
+	Reason string `json:"reason"`
+	Start  string `json:"start,omitempty"`
+}
+
+// Batch is the next records in time order, and the Stats of all that was read so far.
+type Batch struct {
+	Records []*Record
+	Stats   Stats
+}
+
+// Read merges the inputs by time and passes their records to use, on the calling
+// goroutine, while another reads ahead. If Read fails while that one is waiting
+// for a pipe, it ends when the pipe next yields or closes.
+func Read(ctx context.Context, inputs []Input, o Options, use func(Batch) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	batches, done := make(chan Batch), make(chan error, 1)
+	go func() {
+		m := merger{parser: newParser(o), batches: batches}
+		done <- m.run(ctx, inputs)
+	}()
+	for {
+		select {
+		case batch := <-batches:
+			if err := use(batch); err != nil {
+				return err
+			}
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// merger always reads from the source that is furthest behind in time.
+type merger struct {
+	parser  *parser
+	batches chan<- Batch
+	sources sourceHeap
+	sorter  sorter
+	stats   Stats
+	clock   int64
+}
+
+func (m *merger) run(ctx context.Context, inputs []Input) error {
+	defer func() {
+		for _, s := range m.sources {
+			s.close()
+		}
+	}()
+	for _, in := range inputs {
+		s := &source{Input: in, parser: m.parser, stats: &m.stats}
+		if len(inputs) > 1 && !in.Once {
+			var err error
+			if s.mark, err = m.firstTime(ctx, in); err != nil {
+				return err
+			}
+		}
+		heap.Push(&m.sources, s)
+	}
+	for len(m.sources) > 0 {
+		if err := m.step(ctx); err != nil {
+			return err
+		}
+	}
+	if m.sorter.added == 0 {
+		return fmt.Errorf("%s is empty: it has no readable line; the supported formats are %s", inputs[0].Name, Supported)
+	}
+	return m.send(ctx, m.sorter.drain())
+}
+
+// firstTime looks into a file and closes it again, so that of thousands of
+// rotated files only those that overlap in time are open at once.
+func (m *merger) firstTime(ctx context.Context, in Input) (int64, error) {
+	s := &source{Input: in, parser: m.parser, stats: new(Stats)}
+	defer s.close()
+	for s.records < 2 && ctx.Err() == nil {
+		if _, err := s.next(new(Record)); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return 0, err
+		}
+	}
+	return s.mark, ctx.Err()
+}
+
+func (m *merger) step(ctx context.Context) error {
+	s, r := m.sources[0], new(Record)
+	switch ok, err := s.next(r); {
+	case errors.Is(err, io.EOF):
+		if s.records == 0 {
+			m.stats.Empty = append(m.stats.Empty, s.Name)
+		}
+		s.close()
+		heap.Pop(&m.sources)
+		return nil
+	case err != nil:
+		return err
+	case !ok:
+		return ctx.Err()
+	}
+	heap.Fix(&m.sources, 0)
+	if m.sorter.add(r) {
+		return m.send(ctx, m.sorter.release(m.sources[0].mark))
+	}
+	return nil
+}
+
+func (m *merger) send(ctx context.Context, records []*Record) error {
+	for _, r := range records {
+		if r.Time < m.clock {
+			r.Time = m.clock
+			m.stats.Late++
+		}
+		m.clock = r.Time
+	}
+	select {
+	case m.batches <- Batch{records, m.stats}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+type sourceHeap []*source
+
+func (h sourceHeap) Len() int           { return len(h) }
+func (h sourceHeap) Less(i, j int) bool { return h[i].mark < h[j].mark }
+func (h sourceHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *sourceHeap) Push(s any)        { *h = append(*h, s.(*source)) }
+func (h *sourceHeap) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

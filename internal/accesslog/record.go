@@ -1,0 +1,120 @@
+// Package accesslog reads the access logs of web servers and load balancers,
+// and yields their requests in order of arrival.
+package accesslog
+
+import (
+	"crypto/sha256"
+	"errors"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/clientip"
+)
+
+// Record is one logged request. A field that the log lacks is zero.
+type Record struct {
+	// Time is the arrival in Unix microseconds, as nearly as the log tells it.
+	Time int64
+	// Duration is how long the reply took, or negative where it was not logged.
+	Duration time.Duration
+	// Addr is the peer. Where the log has a host name in its place, Name holds
+	// it and Addr is a private address that stands for that name alone.
+	Addr netip.Addr
+	Name string
+
+	Method string
+	Host   string
+	Target string // path and query, still escaped
+	Status int
+	Client string // from the field that Options.Fields names "client"
+	// Headers holds a value for each of Options.Headers, or is nil when the line has none.
+	Headers []string
+}
+
+var (
+	errUnknownFormat = errors.New("not in a known format")
+	errNoTime        = errors.New("no readable time")
+	errNoAddress     = errors.New("no readable client address")
+	errNoRequest     = errors.New("no whole method and path")
+	errNotHTTP       = errors.New("the connection sent no HTTP request")
+)
+
+func (r *Record) setAddr(s string) bool {
+	// A forwarding chain logged in place of the peer starts with the client.
+	s, _, _ = strings.Cut(s, ",")
+	addr, err := clientip.ParseAddr(s)
+	r.Addr = addr
+	return err == nil
+}
+
+// setName accepts the host name that a server with reverse lookups logs.
+func (r *Record) setName(s string) bool {
+	s = strings.ToLower(s)
+	top := s[strings.LastIndexByte(s, '.')+1:]
+	if len(s) > 253 || top == "" || top[0] < 'a' || strings.Trim(s, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
+		return false
+	}
+	sum := sha256.Sum256([]byte(s))
+	sum[0] = 0xfd
+	r.Addr, r.Name = netip.AddrFrom16([16]byte(sum[:16])), strings.Clone(s)
+	return true
+}
+
+// setRequest reads a request line such as "GET /a HTTP/1.1".
+func (r *Record) setRequest(line string) error {
+	method, target, _ := strings.Cut(line, " ")
+	if i := strings.LastIndex(target, " HTTP/"); i >= 0 {
+		target = target[:i]
+	}
+	if !isMethod(method) || target == "" {
+		return errNotHTTP
+	}
+	r.Method = method
+	r.setTarget(target)
+	return nil
+}
+
+func isMethod(s string) bool {
+	for i := range len(s) {
+		if c := s[i] | 0x20; (c < 'a' || c > 'z') && (i == 0 || s[i] != '-') {
+			return false
+		}
+	}
+	return s != ""
+}
+
+// setTarget accepts a path, or the whole URL that a proxy logs.
+func (r *Record) setTarget(target string) {
+	r.Target = target
+	if strings.HasPrefix(target, "/") {
+		return
+	}
+	if _, rest, ok := strings.Cut(target, "://"); ok {
+		r.Host, r.Target = rest, "/"
+		if i := strings.IndexByte(rest, '/'); i >= 0 {
+			r.Host, r.Target = rest[:i], rest[i:]
+		}
+	}
+}
+
+func (r *Record) setStatus(s string) {
+	if n, err := strconv.Atoi(s); err == nil && n >= 100 && n <= 999 {
+		r.Status = n
+	}
+}
+
+// detach copies the text fields, so that a held record does not keep its whole line alive.
+func (r *Record) detach() {
+	all := r.Method + " " + r.Host + r.Target + r.Client
+	r.Method, all = all[:len(r.Method)], all[len(r.Method)+1:]
+	r.Host, all = all[:len(r.Host)], all[len(r.Host):]
+	r.Target, r.Client = all[:len(r.Target)], all[len(r.Target):]
+	for i, v := range r.Headers {
+		r.Headers[i] = strings.Clone(v)
+	}
+}
+
+// absent reports the ways in which servers log a value that they lack or hide.
+func absent(s string) bool { return s == "" || s == "-" || s == "REDACTED" }

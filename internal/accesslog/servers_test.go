@@ -1,0 +1,82 @@
+package accesslog
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/testprog"
+)
+
+const nginxConfig = `daemon off; master_process off; pid nginx.pid;
+events {}
+http {
+  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+  log_format lines escape=json '{"msec":$msec,"remote_addr":"$remote_addr","request":"$request","status":$status,'
+    '"request_time":$request_time,"http_user_agent":"$http_user_agent"}';
+  access_log combined.log combined;
+  access_log json.log lines;
+  server { listen %s; return 202; }
+}`
+
+const caddyConfig = `{
+	admin off
+}
+http://%s {
+	bind 127.0.0.1
+	log {
+		output file json.log
+	}
+	respond 202
+}`
+
+func TestLogsOfARealNginx(t *testing.T) {
+	dir := t.TempDir()
+	checkServer(t, exec.Command(testprog.Find(t, "nginx"), "-p", dir, "-e", "stderr", "-c", "config"), dir, nginxConfig, "combined.log", "json.log")
+}
+
+func TestLogOfARealCaddy(t *testing.T) {
+	dir := t.TempDir()
+	cmd := exec.Command(testprog.Find(t, "caddy"), "run", "--adapter", "caddyfile", "--config", "config")
+	cmd.Env = append(os.Environ(), "XDG_CONFIG_HOME="+dir, "XDG_DATA_HOME="+dir)
+	checkServer(t, cmd, dir, caddyConfig, "json.log")
+}
+
+func checkServer(t *testing.T, cmd *exec.Cmd, dir, config string, logs ...string) {
+	addr := testprog.FreeAddr(t)
+	if err := os.WriteFile(filepath.Join(dir, "config"), fmt.Appendf(nil, config, addr), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cmd.Dir = dir
+	testprog.Start(t, cmd).WaitListening(addr)
+
+	const target, agent = "/a%20b?q=1", `say "é" \ done`
+	request, _ := http.NewRequest(http.MethodPost, "http://"+addr+target, nil)
+	request.Header.Set("User-Agent", agent)
+	sent := time.Now()
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	reply.Body.Close()
+
+	for _, name := range logs {
+		var log []byte
+		testprog.Eventually(t, name+" is written", func() bool {
+			log, _ = os.ReadFile(filepath.Join(dir, name))
+			return strings.Contains(string(log), "POST") && strings.HasSuffix(string(log), "\n")
+		})
+		records, _ := mustRead(t, Options{NeedRequest: true, Headers: []string{"User-Agent"}}, text(string(log)))
+		r := records[0]
+		logged := time.UnixMicro(r.Time)
+		if !strings.HasSuffix(summary(r), " 127.0.0.1 POST "+target+" 202") || r.Headers[0] != agent ||
+			logged.Before(sent.Add(-2*time.Second)) || logged.After(time.Now()) {
+			t.Errorf("%s: read %+v from %s", name, r, log)
+		}
+	}
+}
