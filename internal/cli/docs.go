@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/publish"
+)
+
+func newDocs() *cobra.Command {
+	var path, format string
+	cmd := &cobra.Command{
+		Use:   "docs --config FILE",
+		Short: "Write the page of limits for an API's consumers",
+		Long: "Docs writes a policy's limits by endpoint and plan, the headers, the 429 reply, how to retry and whom to ask for more.\n" +
+			"It leaves out keys, clients, overrides, exemptions, and private and shadow rules.",
+		Example: "  sluice docs --config policy.yaml > rate-limits.md\n  sluice docs --config policy.yaml --format openapi > rate-limits.json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			write := publish.Markdown
+			switch {
+			case path == "":
+				return usageErrorf("name the policy with --config FILE")
+			case format == "openapi":
+				write = publish.OpenAPI
+			case format != "markdown":
+				return usageErrorf("unknown --format %q; write markdown or openapi", format)
+			}
+			policy, err := config.Load(path, config.Options{})
+			if err != nil {
+				return usageError{err}
+			}
+			return write(cmd.OutOrStdout(), policy)
+		},
+	}
+	cmd.Flags().StringVarP(&path, "config", "c", "", "the policy `FILE`")
+	cmd.Flags().StringVar(&format, "format", "markdown", "markdown, or openapi for OpenAPI 3.1 components in JSON")
+	return cmd
+}
