@@ -11,8 +11,8 @@ func (p *Params) Delay(s *State) int64 {
 	return s.Fresh - s.Last
 }
 
-// tolerance is the longest wait for a turn, in nanoseconds.
-func (p *Params) tolerance(maxWait int64) int64 {
+// Tolerance is the longest wait for a turn, in nanoseconds.
+func (p *Params) Tolerance(maxWait int64) int64 {
 	queue := p.Queue * p.Interval
 	if maxWait > queue/1000 {
 		return queue
@@ -21,7 +21,7 @@ func (p *Params) tolerance(maxWait int64) int64 {
 }
 
 func (p *Params) leakyWait(s *State, maxWait int64) int64 {
-	return ceilDiv(max(owed(s)-p.tolerance(maxWait), 0), 1000)
+	return ceilDiv(max(owed(s)-p.Tolerance(maxWait), 0), 1000)
 }
 
 // leakyRefund gives back the last booked turn only: a hole in the middle of
@@ -33,7 +33,7 @@ func (p *Params) leakyRefund(s *State, amount, ticket int64) {
 }
 
 func (p *Params) leakyRemaining(s *State, maxWait int64) int64 {
-	room := p.tolerance(maxWait) - owed(s)
+	room := p.Tolerance(maxWait) - owed(s)
 	if room < 0 {
 		return 0
 	}
@@ -41,7 +41,7 @@ func (p *Params) leakyRemaining(s *State, maxWait int64) int64 {
 }
 
 func (p *Params) leakyNext(s *State, maxWait int64) int64 {
-	room := p.tolerance(maxWait) - owed(s)
+	room := p.Tolerance(maxWait) - owed(s)
 	if room < 0 {
 		return ceilDiv(-room, 1000)
 	}

@@ -1,0 +1,82 @@
+package redisstore
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/observe"
+)
+
+// An Option changes a setting of a Store.
+type Option func(*settings)
+
+type settings struct {
+	prefix, secret string
+	timeout, lease time.Duration
+	log            *slog.Logger
+	observer       *observe.Observer
+	clock          func() time.Time // replaces Redis's clock in tests
+}
+
+// WithTimeout sets how long a call waits for Redis before its limiter's failure
+// mode decides. The default is 100 ms.
+func WithTimeout(timeout time.Duration) Option {
+	return func(s *settings) { s.timeout = timeout }
+}
+
+// WithPrefix sets what every key begins with, before a colon. The default is
+// "sluice". Stores with different prefixes share nothing.
+func WithPrefix(prefix string) Option {
+	return func(s *settings) { s.prefix = strings.TrimSuffix(prefix, ":") }
+}
+
+// WithKeySecret names keys by an HMAC under the secret, not by a plain hash, so
+// that whoever can read Redis cannot try out addresses to see who called. Every
+// instance needs the same secret, and a new one renews every quota.
+func WithKeySecret(secret string) Option {
+	return func(s *settings) { s.secret = secret }
+}
+
+// WithLease sets how long the concurrency slots of a process that has died stay
+// taken. A live process renews its slots every third of this time. The default
+// is 15 s.
+func WithLease(lease time.Duration) Option {
+	return func(s *settings) { s.lease = lease }
+}
+
+// WithLogger sets where outages and unreadable keys are logged. The default is
+// [slog.Default].
+func WithLogger(log *slog.Logger) Option {
+	return func(s *settings) { s.log = log }
+}
+
+// WithObserver reports each round trip and each change of the circuit breaker
+// to an observer, the same type that sluice.WithObserver takes.
+func WithObserver(observer *observe.Observer) Option {
+	return func(s *settings) { s.observer = observer }
+}
+
+func newSettings(options []Option) (settings, error) {
+	s := settings{prefix: "sluice", timeout: 100 * time.Millisecond, lease: 15 * time.Second}
+	for _, option := range options {
+		option(&s)
+	}
+	if s.log == nil {
+		s.log = slog.Default()
+	}
+	switch {
+	case s.prefix == "" || strings.ContainsAny(s.prefix, "{}"):
+		return s, errors.New("the key prefix must not be empty or hold { or }, which Redis Cluster reads as a hash tag")
+	case s.timeout < time.Millisecond:
+		return s, errors.New("the store's timeout must be at least 1ms")
+	case s.lease < 100*time.Millisecond || s.lease > 24*time.Hour:
+		return s, errors.New("the lease must be from 100ms to 24h")
+	}
+	return s, nil
+}
+
+// patience is how long a connection may be silent. It outlasts a short timeout,
+// so that a slow handshake can finish for the sake of later calls.
+func (s *settings) patience() time.Duration { return max(s.timeout, time.Second) }

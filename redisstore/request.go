@@ -1,0 +1,51 @@
+package redisstore
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/internal/redisscript"
+)
+
+// A request is a script call between its caller and a lane. From the moment the
+// lane claims it until done is signalled, Call and err belong to the lane.
+type request struct {
+	*redisscript.Call
+	err     error
+	claimed atomic.Bool // by the lane to send it, or by the caller to withdraw it
+	done    chan struct{}
+
+	lane     *lane
+	began    time.Time
+	deadline time.Time
+	timer    *time.Timer
+	answered bool
+}
+
+func newRequest(s *settings) *request {
+	timer := time.NewTimer(time.Hour)
+	timer.Stop()
+	return &request{Call: redisscript.NewCall(s.prefix, s.secret, s.lease), done: make(chan struct{}, 1), timer: timer}
+}
+
+// await waits for the answer or the deadline, and is false if ctx ends first.
+func (req *request) await(ctx context.Context) bool {
+	req.timer.Reset(time.Until(req.deadline))
+	defer req.timer.Stop()
+	select {
+	case <-req.done:
+		req.answered = true
+	case <-req.timer.C:
+		req.answered = len(req.done) > 0
+		if req.answered {
+			<-req.done
+		}
+	case <-ctx.Done():
+		return false
+	}
+	return true
+}
+
+// withdraw reports whether the request was stopped before it was sent.
+func (req *request) withdraw() bool { return req.claimed.CompareAndSwap(false, true) }

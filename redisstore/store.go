@@ -1,0 +1,155 @@
+// Package redisstore keeps limits in Redis or Valkey, so that any number of
+// processes share one exact limit.
+//
+// [Open] takes a URL, and [New] a go-redis client: a single node, Sentinel or
+// Cluster, of Redis 6.2 or later. Give the Store to sluice.WithStore. Limiters
+// of one name then share their usage with every process on that server.
+//
+// One script makes each decision, atomically and on Redis's clock. Calls that
+// arrive together share a round trip, and a refusal is remembered for up to a
+// second, so that a flood does not reach the server.
+//
+// An outage of Redis is not an error of Allow. When a call fails or times out,
+// its limiter's failure mode decides and the decision is marked as degraded. A
+// circuit breaker then keeps calls from waiting, and resumes by itself.
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/redisscript"
+	"github.com/sluice/sluice/internal/redisurl"
+)
+
+// Store is a sluice.Store in Redis. It is safe for concurrent use, and one is
+// enough for all the limiters of a process.
+type Store struct {
+	engine.Handle
+	remote *remote
+}
+
+// Open connects to the server that a URL names:
+//
+//	redis://[USER:PASSWORD@]HOST[:PORT][/DB]
+//	unix://[USER:PASSWORD@]/PATH[?db=DB]
+//	redis+cluster://[USER:PASSWORD@]HOST:PORT,HOST:PORT
+//	redis+sentinel://[USER:PASSWORD@]HOST:PORT,HOST:PORT/NAME[/DB]
+//
+// Write rediss in place of redis for TLS; the options ca_file, cert_file and
+// key_file then name PEM files. The options sentinel_username and
+// sentinel_password log in to the Sentinels.
+//
+// A wrong URL, password, permission or certificate is an error, which never
+// shows the password. A server that cannot be reached is only logged: the Store
+// starts in its failure mode and connects when it can. ctx bounds Open alone.
+func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
+	settings, err := newSettings(options)
+	if err != nil {
+		return nil, err
+	}
+	u, err := redisurl.Parse(url)
+	if err != nil {
+		return nil, err
+	}
+	name := redisurl.Redact(url)
+	client, err := newClient(u, settings.patience())
+	if err != nil {
+		return nil, fmt.Errorf("store %s: %w", name, err)
+	}
+	settings.log = settings.log.With("store", name)
+	s := newStore(client, settings)
+	s.remote.ownsClient = true
+	if err := s.remote.check(ctx, u); err != nil {
+		_ = s.Close()
+		return nil, fmt.Errorf("store %s: %w", name, err)
+	}
+	return s, nil
+}
+
+// New uses a client that the program already has, and does not talk to the
+// server yet. Whatever the client's own settings, the Store keeps to its timeout
+// and never repeats a call that may have run.
+func New(client redis.UniversalClient, options ...Option) (*Store, error) {
+	switch client.(type) {
+	case nil:
+		return nil, errors.New("the Redis client is nil")
+	case *redis.Ring:
+		return nil, errors.New("a Ring cannot keep a limit exact, since it moves keys when a shard fails: use a Client or a ClusterClient")
+	}
+	settings, err := newSettings(options)
+	if err != nil {
+		return nil, err
+	}
+	return newStore(client, settings), nil
+}
+
+// Close stops the Store's goroutines, and closes the connections that Open made.
+// A client given to New stays open. Later calls follow their failure mode, and
+// concurrency slots that are still held end with their lease.
+func (s *Store) Close() error {
+	r := s.remote
+	r.mu.Lock()
+	closed := r.life.Err() != nil
+	r.end()
+	r.mu.Unlock()
+	var err error
+	if r.ownsClient && !closed {
+		err = r.client.Close()
+	}
+	r.goroutines.Wait()
+	return err
+}
+
+// remote is the store.Store behind a Store.
+type remote struct {
+	settings
+	client     redis.UniversalClient
+	cluster    *redis.ClusterClient // the client, if it is one
+	ownsClient bool
+
+	scripts  redisscript.Scripts
+	requests sync.Pool
+	refusals refusals
+	leases   leases
+
+	main      *lane
+	nodeLanes sync.Map    // address of a Cluster node -> *lane
+	mapped    atomic.Bool // the Cluster's slots are known, so finding a node does not block
+
+	skew       atomic.Int64 // Redis's clock minus ours, in microseconds
+	complained atomic.Int64 // when an unreadable key was last logged, in Unix seconds
+
+	mu         sync.Mutex // orders spawn and Close, and guards what follows
+	openLanes  int
+	life       context.Context
+	end        context.CancelFunc
+	goroutines sync.WaitGroup
+}
+
+func newStore(client redis.UniversalClient, settings settings) *Store {
+	r := &remote{settings: settings, client: client}
+	r.cluster, _ = client.(*redis.ClusterClient)
+	r.life, r.end = context.WithCancel(context.Background())
+	r.requests.New = func() any { return newRequest(&r.settings) }
+	r.refusals.start()
+	r.main = newLane(r, "")
+	r.main.start()
+	r.spawn(r.renewLeases)
+	return &Store{Handle: engine.NewBackend(r, nil), remote: r}
+}
+
+// spawn runs work in a goroutine that Close waits for, unless r is closed.
+func (r *remote) spawn(work func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.life.Err() == nil {
+		r.goroutines.Go(work)
+	}
+}
