@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"sync"
 	"sync/atomic"
 
-	"github.com/sluice/sluice/internal/llmapi"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -21,6 +22,8 @@ const (
 	// A body this small costs about what its connection does. It is not
 	// counted, so that large requests cannot crowd out ordinary ones.
 	smallBody = 64 << 10
+
+	codeBusy = "TOO_MANY_LARGE_REQUESTS"
 )
 
 // Buffers bounds the memory of the request bodies that are held at one time.
@@ -38,6 +41,8 @@ type body struct {
 	data   []byte // what is still to be read
 	taken  int64  // its share of buffers
 	opened bool   // the next handler began to read
+	// unread is the rest of a body that fill gave up on.
+	unread io.Reader
 }
 
 // resize changes the body's share of the buffers, if there is room.
@@ -56,7 +61,7 @@ func (b *body) resize(n int64) bool {
 
 // fill reads and decompresses the body of r. Memory is taken as bytes arrive,
 // so a sender cannot hold much of it by announcing a length.
-func (b *body) fill(r *http.Request, limit int64) *llmapi.Error {
+func (b *body) fill(r *http.Request, limit int64) *wire.Refusal {
 	if r.ContentLength > limit {
 		return tooLarge(limit)
 	}
@@ -64,7 +69,7 @@ func (b *body) fill(r *http.Request, limit int64) *llmapi.Error {
 	coding, ok := codingNamed(name)
 	switch {
 	case !ok:
-		return &llmapi.Error{
+		return &wire.Refusal{
 			Status: http.StatusUnsupportedMediaType, Code: "UNSUPPORTED_ENCODING",
 			Message: "The request's Content-Encoding is not supported. Send gzip, deflate, br, zstd or none.",
 		}
@@ -77,7 +82,12 @@ func (b *body) fill(r *http.Request, limit int64) *llmapi.Error {
 	if name == "" && r.ContentLength > 0 {
 		expected = r.ContentLength
 	}
-	source, err := coding.open(http.MaxBytesReader(nil, r.Body, limit))
+	sent := &io.LimitedReader{R: r.Body, N: limit + 1}
+	defer func() { sent.N = math.MaxInt64 }()
+	source, err := coding.open(sent)
+	if err == nil {
+		b.unread = source
+	}
 	for err == nil {
 		if len(b.data) == cap(b.data) {
 			// The byte to spare finds the end, or that there is too much.
@@ -98,12 +108,13 @@ func (b *body) fill(r *http.Request, limit int64) *llmapi.Error {
 		}
 	}
 	b.resize(b.taken - coding.memory)
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+	if _, capped := errors.AsType[*http.MaxBytesError](err); capped || sent.N == 0 {
 		return tooLarge(limit)
 	}
 	if !errors.Is(err, io.EOF) {
 		return invalid(errors.New("the request body ended early, or is not in its Content-Encoding"))
 	}
+	b.unread = nil
 	return nil
 }
 
@@ -139,20 +150,20 @@ func (b *body) wasRead() bool {
 	return b.opened
 }
 
-func tooLarge(limit int64) *llmapi.Error {
-	return &llmapi.Error{
+func tooLarge(limit int64) *wire.Refusal {
+	return &wire.Refusal{
 		Status: http.StatusRequestEntityTooLarge, Code: "BODY_TOO_LARGE",
 		Message: fmt.Sprintf("The request body is over the limit of %d bytes. Send less at a time.", limit),
 	}
 }
 
-func busy() *llmapi.Error {
-	return &llmapi.Error{
-		Status: http.StatusServiceUnavailable, Code: "TOO_MANY_LARGE_REQUESTS",
+func busy() *wire.Refusal {
+	return &wire.Refusal{
+		Status: http.StatusServiceUnavailable, Code: codeBusy,
 		Message: "Too many large requests are being read at once. Retry in 1 second.",
 	}
 }
 
-func invalid(err error) *llmapi.Error {
-	return &llmapi.Error{Status: http.StatusBadRequest, Code: "INVALID_BODY", Message: fmt.Sprintf("Invalid request: %v.", err)}
+func invalid(err error) *wire.Refusal {
+	return &wire.Refusal{Status: http.StatusBadRequest, Code: "INVALID_BODY", Message: fmt.Sprintf("Invalid request: %v.", err)}
 }

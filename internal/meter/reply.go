@@ -1,7 +1,9 @@
 package meter
 
 import (
+	"bufio"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 
@@ -12,28 +14,28 @@ import (
 // A reply passes a handler's reply on and tallies it on the way.
 type reply struct {
 	http.ResponseWriter
-	api llmapi.API
+	api llmapi.API // None if the body is not to be read
 	// hideUsage is set when the usage chunk is one that the client did not ask for.
 	hideUsage bool
 	// onHeader runs before the header is sent. onLast runs before the last
 	// bytes of a reply of known length, after they were tallied.
 	onHeader, onLast func()
 
-	status     int
-	unsent     int64 // of the Content-Length, if there is one
-	tally      *llmapi.Tally
-	sink       io.Writer // takes the handler's bytes; nil if they are not tallied
-	decoder    *decoder
-	filter     *usageFilter
-	unreadable bool
-	broken     bool // a write to the client failed
+	status  int
+	unsent  int64 // of the Content-Length, if there is one
+	tally   *llmapi.Tally
+	sink    io.Writer // takes the handler's bytes; nil if they are not tallied
+	decoder *decoder
+	filter  *usageFilter
+	opaque  bool // the reply may hold output, even if the tally finds no JSON
+	broken  bool // a write to the client failed
 }
 
 func (w *reply) WriteHeader(status int) {
 	if w.status == 0 && status >= http.StatusOK {
 		w.status = status
 		w.onHeader()
-		if w.succeeded() && w.api != llmapi.Custom {
+		if w.succeeded() && w.api != llmapi.None {
 			w.startTally()
 		}
 	}
@@ -47,7 +49,7 @@ func (w *reply) startTally() {
 	name := contentEncoding(h)
 	coding, ok := codingNamed(name)
 	if !ok {
-		w.unreadable = true
+		w.opaque = true
 		return
 	}
 	w.tally = llmapi.NewTally(w.api, h)
@@ -73,7 +75,8 @@ func (w *reply) Write(p []byte) (int, error) {
 		return w.sink.Write(p)
 	}
 	if w.sink != nil {
-		_, _ = w.sink.Write(p) // only decoding fails, and end reports that
+		_, _ = w.sink.Write(p) // only decoding fails, and then the tally has less to go by
+		w.opaque = w.opaque || len(p) > 0 && !llmapi.IsStream(w.Header())
 		if w.unsent -= int64(len(p)); w.unsent == 0 && len(p) > 0 {
 			w.onLast()
 		}
@@ -97,12 +100,16 @@ func (w *reply) FlushError() error {
 
 func (w *reply) Flush() { _ = w.FlushError() }
 
+func (w *reply) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return http.NewResponseController(w.ResponseWriter).Hijack()
+}
+
 func (w *reply) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // end passes on what is still held.
 func (w *reply) end() {
-	if w.decoder != nil && w.decoder.Close() != nil && !w.tally.Began() {
-		w.unreadable = true
+	if w.decoder != nil {
+		_ = w.decoder.Close() // what was decoded has been tallied
 	}
 	if w.filter != nil {
 		w.filter.events.Flush(w.filter.pass)
