@@ -18,7 +18,7 @@ const (
 
 	maxCount = 1e15
 	// Resets from here up are instants, in Unix seconds or milliseconds.
-	unixSeconds, unixMillis = 1e9, 1e12
+	unixSeconds, unixMillis = 1e8, 1e11
 	// The Date header has whole seconds, so a smaller skew cannot be seen.
 	visibleSkew = 2 * time.Second
 )

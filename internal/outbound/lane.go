@@ -33,7 +33,9 @@ type lane struct {
 	news    chan struct{}
 	// interrupt ends the wait of the front call for the stated limits.
 	interrupt func()
-	next      time.Time // the earliest departure that keeps the spacing
+	gap       time.Duration // what the brake wants after the latest departure
+	departed  time.Time     // the latest departure
+	even      bool          // whether to space calls to a learned rate
 	brake     brake
 	models    map[string]*ledger // providers limit each model apart
 
@@ -62,8 +64,8 @@ type ticket struct {
 	sent   time.Time
 }
 
-func newLane() *lane {
-	return &lane{news: make(chan struct{}), interrupt: func() {}, models: map[string]*ledger{}}
+func newLane(even bool) *lane {
+	return &lane{even: even, news: make(chan struct{}), interrupt: func() {}, models: map[string]*ledger{}}
 }
 
 func (l *lane) join(t *ticket) {
@@ -102,7 +104,7 @@ func (l *lane) announce() {
 // ready returns when t may leave, as far as the server has told, and the part
 // of that wait which no reply can shorten. The caller holds the mutex.
 func (l *lane) ready(t *ticket, now time.Time) (at, firm time.Time) {
-	at = latest(l.next, l.brake.until)
+	at = latest(l.spaced(t), l.brake.until)
 	firm = l.brake.until
 	if ledger := l.models[t.model]; ledger != nil {
 		for unit, b := range ledger.budgets {
@@ -118,9 +120,9 @@ func (l *lane) ready(t *ticket, now time.Time) (at, firm time.Time) {
 	return at, firm
 }
 
-// depart charges t and moves it from the queue to the flights. With space,
-// calls are spaced to a learned rate. The caller holds the mutex.
-func (l *lane) depart(t *ticket, now time.Time, space bool) {
+// depart charges t and moves it from the queue to the flights. The caller
+// holds the mutex.
+func (l *lane) depart(t *ticket, now time.Time) {
 	l.leave(t)
 	if t.ledger = l.models[t.model]; t.ledger == nil {
 		if len(l.models) == maxModels {
@@ -135,15 +137,20 @@ func (l *lane) depart(t *ticket, now time.Time, space bool) {
 			b.live.left -= t.cost[unit]
 		}
 	}
-	gap := l.brake.depart(now)
-	if b := t.ledger.budgets[algorithm.Requests]; b != nil && space {
-		gap = max(gap, b.gap())
-	}
 	// Timers fire a little late. Making up for that keeps the rate.
-	if now.Sub(l.next) > time.Millisecond {
-		l.next = now
+	if l.departed = l.spaced(t); now.Sub(l.departed) > time.Millisecond {
+		l.departed = now
 	}
-	l.next = l.next.Add(stretched(gap))
+	l.gap = l.brake.depart(now)
+}
+
+// spaced returns the earliest departure of t that keeps the spacing.
+func (l *lane) spaced(t *ticket) time.Time {
+	gap := l.gap
+	if g := l.models[t.model]; l.even && g != nil && g.budgets[algorithm.Requests] != nil {
+		gap = max(gap, g.budgets[algorithm.Requests].gap())
+	}
+	return l.departed.Add(stretched(gap))
 }
 
 // land records what the reply to t said, if there was one.

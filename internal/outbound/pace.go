@@ -212,7 +212,7 @@ func (p *Pacer) enter(key digest) *lane {
 	}
 	l := p.lanes[key]
 	if l == nil {
-		l = newLane()
+		l = newLane(!p.statesRate)
 		p.lanes[key] = l
 	}
 	l.users++

@@ -78,7 +78,7 @@ func (p *Pacer) await(ctx context.Context, l *lane, t *ticket, charge engine.Cha
 			r, err = reserve(stated, charge)
 			cancel()
 		default:
-			l.depart(t, now, !p.statesRate)
+			l.depart(t, now)
 			l.mu.Unlock()
 			return r, nil
 		}
