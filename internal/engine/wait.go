@@ -26,6 +26,16 @@ var (
 // charge has the same limiter name and key are admitted in order of arrival.
 // With an error, the reservation is the last refusal, if there was one.
 func Wait(ctx context.Context, charges ...Charge) (*Reservation, error) {
+	return wait(ctx, false, charges)
+}
+
+// WaitToReserve is Wait for a caller that will end the reservation, and so may
+// take concurrency slots.
+func WaitToReserve(ctx context.Context, charges ...Charge) (*Reservation, error) {
+	return wait(ctx, true, charges)
+}
+
+func wait(ctx context.Context, slots bool, charges []Charge) (*Reservation, error) {
 	if _, _, err := survey(charges); err != nil || len(charges) == 0 {
 		return new(Reservation), err
 	}
@@ -39,7 +49,7 @@ func Wait(ctx context.Context, charges ...Charge) (*Reservation, error) {
 		return nil, err
 	}
 	start := time.Now()
-	r, err := me.await(ctx, charges)
+	r, err := me.await(ctx, slots, charges)
 	all.leave(me)
 	if r != nil {
 		// Time in the line is queueing, and not what deciding took.
@@ -57,7 +67,7 @@ func Wait(ctx context.Context, charges ...Charge) (*Reservation, error) {
 }
 
 // await returns once the charges are admitted or cannot be.
-func (w *waiter) await(ctx context.Context, charges []Charge) (*Reservation, error) {
+func (w *waiter) await(ctx context.Context, slots bool, charges []Charge) (*Reservation, error) {
 	if w.ahead != nil {
 		if r, err := w.foresee(ctx, charges); err != nil {
 			return r, err
@@ -70,7 +80,7 @@ func (w *waiter) await(ctx context.Context, charges []Charge) (*Reservation, err
 	}
 	for {
 		w.line.asks.Add(1)
-		r, err := reserve(ctx, verb{op: store.Take, maxWait: MaxWait(ctx)}, charges)
+		r, err := reserve(ctx, verb{op: store.Take, maxWait: MaxWait(ctx), slots: slots}, charges)
 		if err != nil || r.Outcome == Allowed {
 			return r, err
 		}
@@ -108,8 +118,8 @@ func hopeless(ctx context.Context, r *Reservation) error {
 	maxWait := MaxWait(ctx)
 	for i := range r.Items {
 		it := &r.Items[i]
-		if it.Shadow || it.Outcome != Refused {
-			continue
+		if it.Shadow || it.Outcome != Refused || it.Limit.Kind == algorithm.Concurrent {
+			continue // a slot may be freed at any moment
 		}
 		// A leaky bucket that was asked with maxWait has its turn that much after the retry.
 		queuedOut := it.Limit.Kind == algorithm.LeakyBucket && it.RetryAfter+time.Duration(it.Limit.Queue*it.Limit.Interval) > maxWait

@@ -128,7 +128,7 @@ func (l *lane) turn(t *ticket, now time.Time, wait patience) (time.Time, error) 
 // reserve waits for the stated limits. It returns neither a reservation nor an
 // error if ctx is cancelled.
 func reserve(ctx context.Context, charge engine.Charge) (*engine.Reservation, error) {
-	r, err := engine.Wait(ctx, charge)
+	r, err := engine.WaitToReserve(ctx, charge)
 	switch {
 	case err == nil:
 		return r, nil
