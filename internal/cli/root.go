@@ -26,6 +26,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetVersionTemplate(versionLine())
 	root.AddCommand(newCheck())
+	root.AddCommand(newExplain())
 	root.AddCommand(newDocs())
 	root.AddCommand(newVersion())
 	root.AddCommand(newChunk())

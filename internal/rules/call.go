@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -171,6 +172,7 @@ func (c *Call) identify(ctx context.Context) *Problem {
 	}
 	if r.Client != nil {
 		c.Client = *r.Client
+		c.Client.Plan = cmp.Or(c.Client.Plan, c.Set.Policy.Clients.DefaultPlan)
 		return nil
 	}
 	var err error
@@ -207,10 +209,9 @@ func (c *Call) Metered() bool {
 // Bind turns the shared rules that match into Hits and Charges. A charge
 // counts requests only: whoever knows the tokens adds them before Decide.
 func (c *Call) Bind() *Problem {
-	c.target.Model, c.target.ModelPending = c.Request.Model, false
 	for _, i := range c.matched {
 		rule := c.Set.Rules[i]
-		if rule.instance || rule.Config.LLM != nil && !rule.matcher.Any(&c.target) {
+		if rule.instance || !c.FitsModel(rule) {
 			continue
 		}
 		if problem := c.bind(&c.Layer, rule, c.Requests(rule)); problem != nil {
@@ -218,6 +219,16 @@ func (c *Call) Bind() *Problem {
 		}
 	}
 	return nil
+}
+
+// FitsModel reports whether a matched rule still matches, given Request.Model.
+func (c *Call) FitsModel(rule *Rule) bool {
+	if rule.Config.LLM == nil {
+		return true
+	}
+	target := c.target
+	target.Model, target.ModelPending = c.Request.Model, false
+	return rule.matcher.Any(&target)
 }
 
 // Requests is how many requests this one counts as under a shared rule.

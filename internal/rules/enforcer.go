@@ -76,17 +76,13 @@ func (e *Enforcer) Memory() *memory.Store { return e.shared.Local() }
 // Close releases the store that Open connected to.
 func (e *Enforcer) Close() error { return e.close() }
 
-// Reload puts p in force for requests that begin from now on. Usage is kept.
-// On an error the old policy stays.
-func (e *Enforcer) Reload(p *config.Policy) error {
-	return e.Apply(p, nil)
-}
-
-// Apply takes the outcome of loading the policy again: it reloads unless err
-// is set, and tells the log and the observer either way.
-func (e *Enforcer) Apply(p *config.Policy, err error) error {
+// Reload puts the policy that load returns in force for requests that begin
+// from now on. Usage is kept. On an error the old policy stays. Either way the
+// log and the observer are told.
+func (e *Enforcer) Reload(load func() (*config.Policy, error)) error {
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
+	p, err := load()
 	if err == nil {
 		err = e.swap(p)
 	}
@@ -94,9 +90,7 @@ func (e *Enforcer) Apply(p *config.Policy, err error) error {
 	if err != nil {
 		log.Error("the policy was not reloaded; the old one stays in force", "error", err)
 	} else {
-		for _, warning := range p.Warnings {
-			log.Warn(fmt.Sprint(warning))
-		}
+		e.LogWarnings()
 		if keys := config.NeedsRestart(e.started, p); len(keys) > 0 {
 			log.Warn("these settings changed, and need a restart to take effect", "settings", strings.Join(keys, ", "))
 		}
@@ -104,6 +98,13 @@ func (e *Enforcer) Apply(p *config.Policy, err error) error {
 	}
 	e.options.Observer.EmitReload(observe.Reload{Err: err})
 	return err
+}
+
+// LogWarnings logs what is doubtful in the policy in force.
+func (e *Enforcer) LogWarnings() {
+	for _, warning := range e.Current().Policy.Warnings {
+		e.options.Logger.Warn(fmt.Sprint(warning))
+	}
 }
 
 func (e *Enforcer) swap(p *config.Policy) error {
@@ -121,6 +122,6 @@ func (e *Enforcer) swap(p *config.Policy) error {
 // ctx ends. force may be nil.
 func (e *Enforcer) Watch(ctx context.Context, load config.Options, force <-chan os.Signal) error {
 	return config.Watch(ctx, e.Current().Policy, load, force, func(p *config.Policy, err error) {
-		_ = e.Apply(p, err) // Apply has logged it
+		_ = e.Reload(func() (*config.Policy, error) { return p, err }) // Reload has logged it
 	})
 }
