@@ -52,6 +52,7 @@ type Config struct {
 // Limiter is a named stack of limits. It does not change once made.
 type Limiter struct {
 	name      string
+	specs     []algorithm.Spec
 	limits    []*store.Limit
 	shares    []*store.Limit // of each limit, for FailLocal
 	backend   *Backend
@@ -67,7 +68,7 @@ func NewLimiter(c Config) (*Limiter, error) {
 	if strings.TrimSpace(c.Name) == "" {
 		return nil, errors.New(`a limiter needs a name, such as "api"`)
 	}
-	l := &Limiter{name: c.Name, backend: c.Backend, onFailure: c.OnFailure, shadow: c.Shadow, observer: c.Observer}
+	l := &Limiter{name: c.Name, specs: c.Limits, backend: c.Backend, onFailure: c.OnFailure, shadow: c.Shadow, observer: c.Observer}
 	if err := l.build(c); err != nil {
 		return nil, fmt.Errorf("limiter %.60q: %w", c.Name, err)
 	}
@@ -115,6 +116,9 @@ func (l *Limiter) Name() string { return l.name }
 
 // Limits are the limiter's limits, in the order given. Do not change them.
 func (l *Limiter) Limits() []*store.Limit { return l.limits }
+
+// Specs are the limits as they were stated. Do not change them.
+func (l *Limiter) Specs() []algorithm.Spec { return l.specs }
 
 // Backend is where the limiter keeps its state.
 func (l *Limiter) Backend() *Backend { return l.backend }

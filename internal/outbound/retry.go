@@ -15,8 +15,12 @@ import (
 	"github.com/sluice/sluice/internal/observe"
 )
 
-// ShouldRetry is the header with which the official SDKs are told not to retry.
-const ShouldRetry = "X-Should-Retry"
+const (
+	// ShouldRetry is the header with which the official SDKs are told not to retry.
+	ShouldRetry = "X-Should-Retry"
+	// FirstWait is the usual pause before the first retry.
+	FirstWait = time.Second
+)
 
 // Retry sends a call again when that is safe and may help.
 type Retry struct {

@@ -1,0 +1,36 @@
+package httpclient
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/outbound"
+)
+
+// CacheHeader is "hit" on a reply that cost no call of its own, and "miss" on
+// one that the cache was asked for and lacked.
+const CacheHeader = outbound.CacheHeader
+
+// CacheConfig bounds the replies that are kept.
+type CacheConfig struct {
+	// TTL is how long a reply is kept. It is required.
+	TTL time.Duration
+	// MaxBytes bounds the memory of all replies: 64 MiB by default. One reply
+	// may take a quarter of it, up to 16 MiB.
+	MaxBytes int64
+	Observer *sluice.Observer
+}
+
+// Cache answers a repeated GET, HEAD or call to a language model from memory,
+// and lets identical requests in flight share one call. Requests are identical
+// if method, URL, body and headers are, tracing headers and User-Agent aside.
+// Only complete 200 replies are kept, and "Cache-Control: no-store" is obeyed.
+func Cache(next http.RoundTripper, c CacheConfig) (http.RoundTripper, error) {
+	if c.TTL <= 0 || c.MaxBytes < 0 {
+		return nil, errors.New("httpclient: a cache needs a TTL above 0, and MaxBytes cannot be negative")
+	}
+	return outbound.NewCache(orDefault(next), c.TTL, cmp.Or(c.MaxBytes, 64<<20), c.Observer), nil
+}

@@ -1,0 +1,104 @@
+package httpclient
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/outbound"
+)
+
+// TargetHeader is the reply header that names the target that answered.
+const TargetHeader = outbound.TargetHeader
+
+// An API is the format that a target speaks. With none, the target gets every
+// request as it is, and its key as a bearer token.
+type API string
+
+// The APIs. OpenAI Chat requests reach all but Gemini, translated if need be.
+const (
+	OpenAI    API = outbound.OpenAI // and servers compatible with it
+	Anthropic API = outbound.Anthropic
+	Mistral   API = outbound.Mistral
+	Gemini    API = outbound.Gemini
+)
+
+// A Target is one provider that can answer.
+type Target struct {
+	// Name appears in [TargetHeader], logs and events: the host by default.
+	Name string
+	// URL is where requests go, with their own path and query appended.
+	URL string
+	API API
+	// APIKey is sent in place of the request's credentials.
+	APIKey string
+	// Models maps the names in requests to the target's. Unless it is empty, a
+	// request for any other model skips the target.
+	Models map[string]string
+	// Limits are as in [PaceConfig].
+	Limits []sluice.Limit
+	// DefaultMaxTokens is the output cap sent to Anthropic, which requires one,
+	// where the request has none: 4096 by default.
+	DefaultMaxTokens int
+}
+
+// FallbackConfig lists the providers to try.
+type FallbackConfig struct {
+	// Targets are tried in order.
+	Targets []Target
+	// SpillAfter is how long a request queues for one target before it tries
+	// the next. By default it leaves only a target that refuses or fails.
+	SpillAfter time.Duration
+	// Logger is told why a target is skipped: [slog.Default] by default.
+	Logger   *slog.Logger
+	Observer *sluice.Observer
+}
+
+// Fallback sends every request, whatever its host, to the first target that
+// answers. One that refuses, is overloaded, is out of credit or is down is left
+// at once and cools down. One that cannot carry the request faithfully is
+// skipped. There is no switch once content has reached the caller.
+//
+// Each target is paced as by [Pace], with its own limits. pace.Limits are for
+// the targets that have none.
+func Fallback(next http.RoundTripper, c FallbackConfig, pace PaceConfig) (http.RoundTripper, error) {
+	config, err := c.resolve(pace)
+	if err != nil {
+		return nil, fmt.Errorf("httpclient: %w", err)
+	}
+	fallback, err := outbound.NewFallback(orDefault(next), config)
+	if err != nil {
+		return nil, fmt.Errorf("httpclient: %w", err)
+	}
+	return fallback, nil
+}
+
+func (c FallbackConfig) resolve(pace PaceConfig) (config outbound.FallbackConfig, err error) {
+	config = outbound.FallbackConfig{SpillAfter: c.SpillAfter, Observer: c.Observer, Log: cmp.Or(c.Logger, slog.Default())}
+	if c.SpillAfter < 0 {
+		return config, errors.New("SpillAfter cannot be negative")
+	}
+	if config.Pace, err = pace.resolve(); err != nil {
+		return config, err
+	}
+	for i, t := range c.Targets {
+		target := outbound.Target{
+			Name: t.Name, API: string(t.API), Key: t.APIKey, Models: maps.Clone(t.Models),
+			Limits: config.Pace.Limits, MaxTokens: int64(cmp.Or(t.DefaultMaxTokens, 4096)),
+		}
+		target.URL, _ = url.Parse(t.URL) // nil is refused later, in words that do not repeat the URL
+		if len(t.Limits) > 0 {
+			if target.Limits, err = pace.specs(t.Limits); err != nil {
+				return config, fmt.Errorf("target %d: %w", i+1, err)
+			}
+		}
+		config.Targets = append(config.Targets, target)
+	}
+	return config, nil
+}
