@@ -29,6 +29,7 @@ import (
 // client address. A nil lim limits nothing, unless WithLimiter chooses one.
 func Handler(next http.Handler, lim *sluice.Limiter, options ...Option) http.Handler {
 	h := &handler{next: next, limiter: func(*http.Request) *sluice.Limiter { return lim }}
+	h.meter, _ = next.(wire.Meter)
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(h)
@@ -44,6 +45,7 @@ func Middleware(lim *sluice.Limiter, options ...Option) func(http.Handler) http.
 
 type handler struct {
 	next     http.Handler
+	meter    wire.Meter // next, if its requests cost tokens
 	limiter  func(*http.Request) *sluice.Limiter
 	key      func(*http.Request) string
 	cost     func(*http.Request) int64
@@ -66,6 +68,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx := r.Context()
 	charge := engine.Charge{Limiter: (*engine.Limiter)(lim), Key: h.keyOf(r), Cost: engine.Flat(cost)}
+	if h.meter != nil {
+		charge.Cost = engine.Requests(cost)
+		charge.Cost = h.meter.Price(r, charge)
+	}
 	reservation, err := engine.Reserve(ctx, engine.MaxWait(ctx), charge)
 	if err != nil {
 		h.fail(w, r, err)
@@ -73,7 +79,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if reservation.Outcome != engine.Allowed {
 		h.style.SetHeaders(w.Header(), &reservation.Decision)
-		h.refuse(w, r, h.style.Refusal(&reservation.Decision))
+		h.refuse(w, r, h.style.Refusal(&reservation.Decision), &reservation.Decision)
 		return
 	}
 	if r, err = wire.Hold(r, reservation); err != nil {
@@ -85,6 +91,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		limited.Finish()
 		_ = reservation.Settle(ctx) // the store reports its own failures, and a lease runs out
 	}()
+	if h.meter != nil {
+		h.meter.Serve(limited, r, h.style, reservation)
+		return
+	}
 	h.next.ServeHTTP(limited, r)
 }
 
@@ -103,16 +113,20 @@ func (h *handler) limiterFor(r *http.Request) *sluice.Limiter {
 // fail answers a request that got no decision, or did not live to its turn.
 func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		h.refuse(w, r, h.style.Refusal(&engine.Decision{Outcome: engine.Unavailable}))
+		h.refuse(w, r, h.style.Refusal(&engine.Decision{Outcome: engine.Unavailable}), nil)
 		return
 	}
 	if !h.logged.Swap(true) {
 		slog.ErrorContext(r.Context(), "httplimit cannot decide a request; further errors are not logged", "error", err)
 	}
-	h.refuse(w, r, wire.Refusal{Status: http.StatusInternalServerError, Code: "RATE_LIMITER_ERROR", Message: err.Error()})
+	h.refuse(w, r, wire.Refusal{Status: http.StatusInternalServerError, Code: "RATE_LIMITER_ERROR", Message: err.Error()}, nil)
 }
 
-func (h *handler) refuse(w http.ResponseWriter, r *http.Request, refusal wire.Refusal) {
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, refusal wire.Refusal, d *engine.Decision) {
 	wire.AllowOrigin(w.Header(), r.Header.Get("Origin"), h.origins)
+	if h.meter != nil {
+		h.meter.Refuse(w, r, h.style, refusal, d)
+		return
+	}
 	refusal.Write(w)
 }

@@ -36,6 +36,12 @@ func (l *LLM) check(d *decoder, n *yaml.Node) {
 	if l.API == "custom" && !d.has(n, "cost_header") {
 		d.errorf(d.at(n, "api"), "a custom API has to report what it used; set llm.cost_header")
 	}
+	if d.has(n, "cost_header") {
+		if l.API != "" && l.API != "custom" {
+			d.errorf(d.at(n, "api"), "%s reports its usage in the body; remove cost_header, or write api: custom", l.API)
+		}
+		l.API = "custom"
+	}
 }
 
 func (r *Rule) check(d *decoder, n *yaml.Node) {
@@ -56,6 +62,10 @@ func (r *Rule) check(d *decoder, n *yaml.Node) {
 		}
 	}
 	countsTokens := slices.ContainsFunc(r.AllLimits(), func(s algorithm.Spec) bool { return s.Unit != algorithm.Requests })
+	countsOutput := func(s algorithm.Spec) bool { return s.Unit == algorithm.Tokens || s.Unit == algorithm.OutputTokens }
+	if r.LLM != nil && r.LLM.CostHeader != "" && !slices.ContainsFunc(r.AllLimits(), countsOutput) {
+		d.errorf(d.at(n, "llm"), "no limit of rule %q counts the reported cost; add one such as {rate: 1000/m, unit: tokens}", r.Name)
+	}
 	if r.LLM == nil && (countsTokens || r.Match.UsesModel() || r.keyedBy(PartModel)) {
 		r.LLM = new(LLM)
 		d.defaults(reflect.ValueOf(r.LLM).Elem())

@@ -132,12 +132,12 @@ type Exempt struct {
 // LLM says how a rule counts tokens.
 type LLM struct {
 	Accounting       string     `key:"accounting" default:"reserve" enum:"reserve after" doc:"reserve takes an estimate first and settles it; after admits while a token is left and charges what was used."`
-	API              string     `key:"api" enum:"openai-chat openai-completions openai-responses openai-embeddings anthropic-messages gemini custom" doc:"The API that is spoken, where the path does not tell."`
+	API              string     `key:"api" enum:"openai-chat openai-completions openai-responses openai-embeddings anthropic-messages mistral-chat gemini custom" doc:"The API that is spoken, where the path does not tell."`
 	CachedWeight     float64    `key:"cached_weight" max:"1" doc:"What an input token read from the provider's cache counts as, from 0 to 1."`
 	Weights          []Weights  `key:"weights" doc:"What each model's tokens count as, so that one budget can stand for money. The first entry that matches is used."`
-	DefaultMaxTokens int64      `key:"default_max_tokens" default:"1024" min:"1" max:"1000000000" doc:"The output tokens reserved for a request that states no cap."`
+	DefaultMaxTokens int64      `key:"default_max_tokens" min:"1" max:"1000000000" doc:"The output tokens reserved for a request that states no cap. Unset, it is 1,024 or a quarter of the limit, whichever is less."`
 	StreamUsage      bool       `key:"stream_usage" default:"true" doc:"Ask OpenAI-style streams for a usage chunk. Turn it off for an upstream that rejects the option."`
-	CostHeader       HeaderName `key:"cost_header" doc:"The header or trailer in which an API of your own reports the tokens used."`
+	CostHeader       HeaderName `key:"cost_header" doc:"The header or trailer in which an API of your own reports its cost, which counts as output tokens."`
 	MaxBody          Size       `key:"max_body" default:"32MiB" min:"1" max:"128MiB" doc:"The largest request body, also after decompression."`
 }
 

@@ -120,6 +120,9 @@ func (l *Limiter) Limits() []*store.Limit { return l.limits }
 // Specs are the limits as they were stated. Do not change them.
 func (l *Limiter) Specs() []algorithm.Spec { return l.specs }
 
+// Observer is who hears of the limiter's calls, or nil.
+func (l *Limiter) Observer() *observe.Observer { return l.observer }
+
 // Backend is where the limiter keeps its state.
 func (l *Limiter) Backend() *Backend { return l.backend }
 

@@ -68,13 +68,13 @@ func (c *Call) read(buffers *Buffers, limit int64) *wire.Refusal {
 	return nil
 }
 
-// Body returns the decompressed body, or nil if it was not read whole. Holding
-// on to it would defeat the bound on memory.
-func (c *Call) Body() []byte {
-	if c.body == nil || c.body.unread != nil {
-		return nil
+// Body returns the decompressed bytes that Open has taken from the request, if
+// it has. Holding on to them would defeat the bound on memory.
+func (c *Call) Body() (data []byte, taken bool) {
+	if c.body == nil {
+		return nil, false
 	}
-	return c.body.data
+	return c.body.data, true
 }
 
 // Close frees the body.
@@ -114,7 +114,7 @@ type Admission struct {
 	Style     wire.Style
 	Decisions []*engine.Decision
 	Observer  *observe.Observer
-	// Settle ends the reservation. The status is 0 if no reply was begun.
+	// Settle ends the reservation. The status is 0 if it is unknown.
 	Settle func(status int, actual []engine.Charge)
 }
 
@@ -141,8 +141,14 @@ func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 		if aborted && !left && out.tally != nil {
 			out.tally.Fail()
 		}
-		// What a handler writes once the client has left says nothing of the upstream.
-		a.Settle(out.status, c.actual(out, leftEarly || left && (out.status == 0 || out.succeeded()), a.Observer))
+		status := out.status
+		switch {
+		case leftEarly && status >= 499:
+			status = 0 // a proxy's answer to the client's leaving, not the upstream's
+		case status == 0 && !left && !aborted:
+			status = http.StatusOK
+		}
+		a.Settle(status, c.actual(out, left && (status == 0 || out.succeeded()), a.Observer))
 	})
 	out.onHeader = func() {
 		leftEarly = r.Context().Err() != nil

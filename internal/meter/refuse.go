@@ -18,7 +18,7 @@ func SetHeaders(h http.Header, api llmapi.API, style wire.Style, decisions ...*e
 	}
 	now := time.Now()
 	for _, d := range decisions {
-		for i := range d.Items {
+		for i := 0; d != nil && i < len(d.Items); i++ {
 			if it := &d.Items[i]; it.Visible() && it.Limit.Kind != algorithm.Concurrent {
 				api.SetLimit(h, it.Limit.Unit.String(), it.Limit.Capacity, it.Remaining, max(it.Reset.Sub(now), 0), now)
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/observe"
 )
 
@@ -40,6 +41,7 @@ type Enforcer struct {
 	local   *engine.Backend // of instance rules
 	close   func() error
 	calls   sync.Pool
+	buffers meter.Buffers
 
 	reloading sync.Mutex
 	current   atomic.Pointer[Set]

@@ -46,6 +46,9 @@ func (e *Enforcer) Handler(next http.Handler) http.Handler {
 			r = r.WithContext(context.WithValue(r.Context(), clientKey{}, c.Client))
 			c.Request.HTTP = r
 		}
+		if c.Metered() {
+			return c.serveMetered(w, r, next, &e.buffers)
+		}
 		if problem = c.Bind(); problem == nil {
 			r, problem = c.admit(r)
 		}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/wire"
 )
 
@@ -54,7 +55,7 @@ func (c *Call) SetRefusalHeaders(h http.Header, p *Problem) {
 // Refuse writes a problem as the reply.
 func (c *Call) Refuse(w http.ResponseWriter, p *Problem) {
 	c.SetRefusalHeaders(w.Header(), p)
-	p.Write(w)
+	meter.Refuse(w, c.dialect(), p.Refusal, c.Set.Style, &c.Instance.Decision, &c.Decision)
 }
 
 // SetCORS lets the page that sent a request read a reply that Sluice writes

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/match"
+	"github.com/sluice/sluice/internal/meter"
 )
 
 // Rule is a rule of the policy, ready to apply.
@@ -17,6 +18,7 @@ type Rule struct {
 	Config *config.Rule
 
 	matcher   *match.Matcher
+	meter     *meter.Options // nil unless the rule has an llm block
 	instance  bool
 	fallback  *Tier // the rule's own limits, or those of the default plan
 	plans     map[string]*Tier
@@ -43,6 +45,7 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 	}
 	r := &Rule{
 		Name: cfg.Name, Config: cfg, matcher: matcher, instance: cfg.Scope == config.ScopeInstance,
+		meter:    meterOptions(cfg),
 		fallback: &Tier{Limits: cfg.Limits},
 		plans:    map[string]*Tier{}, overrides: map[string]*Tier{}, exempt: map[string]bool{},
 	}

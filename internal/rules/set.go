@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/match"
 	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/tokens"
 	"github.com/sluice/sluice/internal/wire"
 )
 
@@ -53,6 +54,9 @@ func (e *Enforcer) compile(p *config.Policy, previous *Set) (*Set, error) {
 		rule, err := newRule(&p.Rules[i], p, backend)
 		if err != nil {
 			return nil, err
+		}
+		if rule.meter != nil && e.options.Memory == nil {
+			tokens.Load()
 		}
 		s.Rules, s.byName[rule.Name], matchers[i] = append(s.Rules, rule), rule, rule.matcher
 	}
