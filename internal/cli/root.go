@@ -28,6 +28,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newCheck())
 	root.AddCommand(newExplain())
 	root.AddCommand(newDocs())
+	root.AddCommand(newReplay())
 	root.AddCommand(newVersion())
 	root.AddCommand(newChunk())
 	return root

@@ -1,0 +1,85 @@
+package replay
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/metrics"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/accesslog"
+)
+
+// BenchmarkReplay reads a Combined log from disk, from its first byte to the report,
+// under one rule. The largest takes 2.2 GB in the temporary directory.
+func BenchmarkReplay(b *testing.B) {
+	policy := parse(b, "rules: [{name: api, limits: [60/m]}]")
+	for _, size := range []struct{ lines, clients int }{{1e6, 1e4}, {10e6, 1e4}, {1e6, 5e5}} {
+		b.Run(fmt.Sprintf("lines=%dM/clients=%dk", size.lines/1e6, size.clients/1e3), func(b *testing.B) {
+			in := writeLog(b, size.lines, size.clients)
+			peak := watchHeap(b)
+			for b.Loop() {
+				r, err := Run(b.Context(), policy, []accesslog.Input{in}, Options{})
+				if err != nil || r.Requests != int64(size.lines) || r.Refused == 0 || r.Late != 0 {
+					b.Fatalf("%+v, %v", r, err)
+				}
+			}
+			b.ReportMetric(float64(size.lines*b.N)/b.Elapsed().Seconds(), "lines/s")
+			b.ReportMetric(float64(peak())/(1<<20), "live-MiB")
+		})
+	}
+}
+
+// writeLog makes 500 requests a second, up to 5 s out of order, a tenth of them from ten busy clients.
+func writeLog(b *testing.B, lines, clients int) accesslog.Input {
+	path := filepath.Join(b.TempDir(), "access.log")
+	file, err := os.Create(path)
+	if err != nil {
+		b.Fatal(err)
+	}
+	w, random := bufio.NewWriterSize(file, 1<<20), rand.New(rand.NewPCG(1, 1))
+	for i := range lines {
+		c := random.IntN(clients)
+		if i%10 == 0 {
+			c %= 10
+		}
+		stamp := time.Unix(noon+int64(i/500-random.IntN(6)), 0).UTC().Format("02/Jan/2006:15:04:05 -0700")
+		fmt.Fprintf(w, `10.%d.%d.%d - - [%s] "GET /api/items/%d?page=2 HTTP/1.1" 200 5120 "https://example.com/items" `+
+			`"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/133.0.0.0 Safari/537.36"`+"\n",
+			c>>16, c>>8&255, c&255, stamp, random.IntN(1e5))
+	}
+	if err := errors.Join(w.Flush(), file.Close()); err != nil {
+		b.Fatal(err)
+	}
+	in, err := accesslog.File(path)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return in
+}
+
+// watchHeap samples what each collection found alive, until peak is called.
+func watchHeap(b *testing.B) (peak func() uint64) {
+	runtime.GC()
+	result := make(chan uint64)
+	go func() {
+		var most uint64
+		for sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}; ; {
+			select {
+			case <-time.After(10 * time.Millisecond):
+				metrics.Read(sample)
+				most = max(most, sample[0].Value.Uint64())
+			case result <- most:
+				return
+			case <-b.Context().Done():
+				return
+			}
+		}
+	}()
+	return func() uint64 { return <-result }
+}

@@ -1,0 +1,140 @@
+package replay
+
+import (
+	"container/heap"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/accesslog"
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/identity"
+	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/rules"
+)
+
+// trial is one policy on a store and a clock of its own.
+type trial struct {
+	enforcer *rules.Enforcer
+	set      *rules.Set
+	store    *memory.Store
+	now      int64
+	tally    *tally
+	gaps     *gaps // nil where nobody asks what the log lacks
+
+	headerNames []string
+	header      http.Header
+	accounts    map[string]*config.Account // by id
+
+	call *rules.Call
+	// holdsSlots keeps requests in flight for as long as the log says that they took.
+	holdsSlots bool
+	inFlight   flights
+}
+
+func newTrial(ctx context.Context, policy *config.Policy, headerNames []string, tally *tally) (*trial, error) {
+	t := &trial{tally: tally, headerNames: headerNames, header: http.Header{}, call: new(rules.Call), accounts: map[string]*config.Account{}}
+	t.store = memory.New(memory.Options{MaxBytes: int64(policy.Store.MaxMemory), Clock: func() time.Time { return time.UnixMicro(t.now) }})
+	var err error
+	if t.enforcer, err = rules.Open(ctx, policy, rules.Options{Memory: t.store, Logger: slog.New(slog.DiscardHandler)}); err != nil {
+		return nil, err
+	}
+	t.set = t.enforcer.Current()
+	for _, account := range policy.Clients.Listed {
+		t.accounts[account.ID] = account
+	}
+	for i := range policy.Rules {
+		t.holdsSlots = t.holdsSlots || slices.ContainsFunc(policy.Rules[i].AllLimits(), isConcurrent)
+	}
+	return t, nil
+}
+
+func isConcurrent(s algorithm.Spec) bool { return s.Kind == algorithm.Concurrent }
+
+func (t *trial) close() { _ = t.enforcer.Close() }
+
+func (t *trial) replay(ctx context.Context, r *accesslog.Record) error {
+	for len(t.inFlight) > 0 && t.inFlight[0].ends <= r.Time {
+		f := heap.Pop(&t.inFlight).(flight)
+		t.now = f.ends
+		f.call.Finish(ctx, f.status)
+	}
+	t.now = r.Time
+
+	call := t.call
+	problem := call.Run(ctx, t.set, t.describe(r), rules.Spend)
+	if problem != nil && problem.Status >= http.StatusInternalServerError {
+		return fmt.Errorf("the rules that match the request of %s cannot be applied together: at most one of them may have a leaky bucket",
+			time.UnixMicro(r.Time).UTC().Format(time.RFC3339))
+	}
+	t.tally.add(r, call, problem)
+	if t.gaps != nil {
+		t.gaps.see(r, call)
+	}
+	switch {
+	case problem != nil:
+		call.Finish(ctx, problem.Status)
+	case t.holdsSlots && r.Duration > 0:
+		heap.Push(&t.inFlight, flight{r.Time + (call.Delay() + r.Duration).Microseconds(), r.Status, call})
+		t.call = new(rules.Call)
+	default:
+		call.Finish(ctx, r.Status)
+	}
+	return nil
+}
+
+// describe reuses one header map, which holds until the next call.
+func (t *trial) describe(r *accesslog.Record) rules.Request {
+	header := t.header
+	clear(header)
+	for i, value := range r.Headers {
+		if value != "" {
+			header[t.headerNames[i]] = r.Headers[i : i+1]
+		}
+	}
+	request := rules.Request{Method: r.Method, Host: r.Host, Header: header, Addr: t.set.Resolver.Resolve(r.Addr, header), Peer: r.Addr}
+	request.Path, request.Query, _ = strings.Cut(r.Target, "?")
+	if r.Client != "" {
+		request.Client = t.namedClient(r.Client)
+	}
+	return request
+}
+
+// namedClient is the client whose id the log itself gives.
+func (t *trial) namedClient(id string) *identity.Client {
+	client := &identity.Client{ID: id, User: id, Plan: t.set.Policy.Clients.DefaultPlan}
+	if account := t.accounts[id]; account != nil {
+		client.Tenant = account.Tenant
+		if account.User != "" {
+			client.User = account.User
+		}
+		if account.Plan != "" {
+			client.Plan = account.Plan
+		}
+	}
+	return client
+}
+
+type flight struct {
+	ends   int64
+	status int
+	call   *rules.Call
+}
+
+// flights is a heap, soonest end first.
+type flights []flight
+
+func (h flights) Len() int           { return len(h) }
+func (h flights) Less(i, j int) bool { return h[i].ends < h[j].ends }
+func (h flights) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *flights) Push(f any)        { *h = append(*h, f.(flight)) }
+func (h *flights) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}
