@@ -2,7 +2,6 @@ package config
 
 import (
 	"maps"
-	"math"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -59,12 +58,10 @@ func (d *decoder) warnEveryone(n *yaml.Node, ranges []netip.Prefix, harm string)
 }
 
 func (d *decoder) warnUnmatchable(n *yaml.Node, r *Rule, skip *Match) {
-	bare := r.Match
-	bare.Except = nil
 	switch {
-	case slices.ContainsFunc(r.Match.Except, func(e Match) bool { return e.covers(&bare) }):
+	case r.Match.excepts(&r.Match):
 		d.warnf(d.at(n, "match", "except"), "rule %q can never match: its except takes every request that it matches; narrow the except", r.Name)
-	case skip != nil && skip.covers(&bare):
+	case skip != nil && skip.covers(&r.Match):
 		d.warnf(d.at(n, "match"), "rule %q can never match: skip takes every request that it matches; narrow skip", r.Name)
 	}
 	usual := []string{
@@ -76,29 +73,6 @@ func (d *decoder) warnUnmatchable(n *yaml.Node, r *Rule, skip *Match) {
 			d.warnf(d.at(n, "match", "methods"), "rule %q can never match %s, which clients do not send; %s", r.Name, method, suggest(method, usual))
 		}
 	}
-}
-
-// covers reports whether m matches every request that other does. Where it cannot tell, it says no.
-func (m *Match) covers(other *Match) bool {
-	for name, values := range m.Headers {
-		if narrow, ok := other.Headers[name]; !ok || !allCovered(values, narrow, match.Glob) {
-			return false
-		}
-	}
-	return len(m.Except) == 0 &&
-		allCovered(m.Methods, other.Methods, func(a, b string) bool { return a == b || a == http.MethodGet && b == http.MethodHead }) &&
-		allCovered(m.Hosts, other.Hosts, match.Glob) && allCovered(m.Models, other.Models, match.Glob) &&
-		(slices.Contains(m.Paths, "/*") || allCovered(m.Paths, other.Paths, match.PathCovers))
-}
-
-// allCovered reports whether each of narrow is covered by one of wide. An empty list stands for everything.
-func allCovered[S ~string](wide, narrow []S, covers func(a, b string) bool) bool {
-	if len(wide) == 0 || len(narrow) == 0 || len(wide)*len(narrow) > maxCompared*maxCompared {
-		return len(wide) == 0
-	}
-	return !slices.ContainsFunc(narrow, func(b S) bool {
-		return !slices.ContainsFunc(wide, func(a S) bool { return covers(string(a), string(b)) })
-	})
 }
 
 // sources says which facts about a client the policy has a way to learn.
@@ -197,32 +171,4 @@ func (d *decoder) warnOutdone(n *yaml.Node, r *Rule, others []*Rule) {
 			}
 		}
 	}
-}
-
-// outdoes reports whether loose would never refuse what tight admits. Where it cannot tell, it says no.
-func outdoes(tight, loose algorithm.Spec) bool {
-	if tight.Unit != loose.Unit || tight.Kind == algorithm.Concurrent || loose.Kind == algorithm.Concurrent || isQueue(tight) || isQueue(loose) {
-		return false
-	}
-	t, _ := tight.Compile()
-	l, _ := loose.Compile()
-	isBucket := func(p algorithm.Params) bool { return p.Kind == algorithm.TokenBucket || p.Kind == algorithm.GCRA }
-	periods := float64(l.Period) / float64(t.Period)
-	switch {
-	case isBucket(t) && isBucket(l):
-		return t.Capacity <= l.Capacity && float64(t.N)*periods <= float64(l.N)
-	case l.Kind == algorithm.SlidingCounter: // its estimate can reach what two windows admitted
-		periods *= 2
-	}
-	// The most that tight admits in one of loose's periods.
-	most := float64(t.N) * (math.Ceil(periods) + 1)
-	switch {
-	case isBucket(t):
-		most = float64(t.Capacity) + float64(t.N)*periods
-	case t.Kind == algorithm.SlidingLog:
-		most = float64(t.N) * math.Ceil(periods)
-	case t.Kind == algorithm.FixedWindow && l.Kind == algorithm.FixedWindow && t.Location == l.Location && (l.Period%t.Period == 0 || t.Period%l.Period == 0):
-		most = float64(t.N) * math.Ceil(periods)
-	}
-	return most <= float64(min(l.N, l.Capacity))
 }

@@ -183,8 +183,8 @@ func (p *Policy) checkQueues(d *decoder) {
 			continue
 		}
 		for _, other := range queued {
-			if other.Scope == r.Scope && (other.Match.covers(&r.Match) || r.Match.covers(&other.Match)) && shareQueuedPlan(r, other) {
-				d.report(r.At, "rules %q and %q match the same requests and both have a leaky bucket, but a request can queue for only one; add an except, or change an algorithm", other.Name, r.Name)
+			if other.Scope == r.Scope && r.Match.overlaps(&other.Match) && shareQueuedPlan(r, other) {
+				d.report(r.At, "rules %q and %q can match the same request and both have a leaky bucket, but a request can queue for only one; add an except, or change an algorithm", other.Name, r.Name)
 			}
 		}
 		queued = append(queued, r)
