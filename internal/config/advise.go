@@ -30,6 +30,9 @@ func (d *decoder) advise(p *Policy, root *yaml.Node) {
 	}
 	plans := planNames(compared...)
 	for i := range p.Rules {
+		if len(d.warnings) > maxProblems {
+			return
+		}
 		r, n := &p.Rules[i], nodes[i]
 		d.warnUnmatchable(n, r, p.Skip)
 		d.warnSourceless(n, r, sources)

@@ -56,10 +56,12 @@ func (r *Rule) check(d *decoder, n *yaml.Node) {
 	if len(r.Key) == 0 {
 		d.errorf(d.at(n, "key"), "key is empty; write a part such as ip, or global for one count shared by all")
 	}
-	for i, part := range r.Key {
-		if part.Kind != "" && slices.Index(r.Key, part) < i {
+	seen := make(map[KeyPart]bool)
+	for _, part := range r.Key {
+		if part.Kind != "" && seen[part] {
 			d.errorf(d.at(n, "key"), "key has %s twice; keep one", part)
 		}
+		seen[part] = true
 	}
 	countsTokens := slices.ContainsFunc(r.AllLimits(), func(s algorithm.Spec) bool { return s.Unit != algorithm.Requests })
 	countsOutput := func(s algorithm.Spec) bool { return s.Unit == algorithm.Tokens || s.Unit == algorithm.OutputTokens }

@@ -189,6 +189,7 @@ func (d *decoder) unknownKey(p pair, fields []field, where string) int {
 	word := p.key.Value
 	if i := strings.IndexAny(word, ":= "); i > 0 && slices.Contains(keys, word[:i]) && isNull(p.value) {
 		d.errorf(p.key, "%s in %s needs a colon and a space before its value; write \"%[1]s: ...\"", word[:i], where)
+		p.value.Tag, p.value.Value = "!!str", word[i+1:]
 		return slices.Index(keys, word[:i])
 	}
 	if meant, ok := nearest(word, keys); ok {

@@ -16,7 +16,8 @@ import (
 
 const (
 	unlimited = "unlimited"
-	maxLimits = 16 // in one list
+	maxLimits = 16   // in one list
+	maxPlans  = 1000 // in one rule
 )
 
 // limit is the long form of an entry of Limits.
@@ -130,7 +131,12 @@ func (p *Plans) decode(d *decoder, n *yaml.Node, key string) {
 		d.errorf(n, "%s takes names and limits, such as {free: [60/m], pro: [600/m]}", key)
 		return
 	}
-	for _, entry := range d.pairs(n) {
+	entries := d.pairs(n)
+	if len(entries) > maxPlans {
+		d.errorf(n, "there are %d plans; write at most %d, and overrides for single clients", len(entries), maxPlans)
+		return
+	}
+	for _, entry := range entries {
 		var plan Plan
 		d.into(entry.key, &plan.Name, "a plan's name")
 		d.checkName(entry.key, "a plan's name", plan.Name)

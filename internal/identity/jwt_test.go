@@ -1,0 +1,133 @@
+package identity
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const sharedSecret = "0123456789abcdef0123456789abcdef"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// sign returns a token for ann that is valid for a day, but for the changes. A nil claim is left out.
+func sign(method jwt.SigningMethod, key any, id string, changes jwt.MapClaims) string {
+	claims := jwt.MapClaims{"sub": "ann", "iss": "issuer", "aud": "api", "exp": time.Now().Add(24 * time.Hour).Unix()}
+	maps.Copy(claims, changes)
+	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
+	token := jwt.NewWithClaims(method, claims)
+	token.Header["kid"] = id
+	return must(token.SignedString(key))
+}
+
+func TestTokenClaimsAreChecked(t *testing.T) {
+	r := New(clients(t, `{unknown: reject, jwt: {secret: %s, issuer: issuer, audience: [web, api],
+		claims: {plan: app.plan, tenant: "https://example.com/org"}}}`, sharedSecret), quiet())
+	with := func(changes jwt.MapClaims) string {
+		return sign(jwt.SigningMethodHS256, []byte(sharedSecret), "", changes)
+	}
+	got := expect(t, r, with(jwt.MapClaims{"app": map[string]string{"plan": "pro"}, "https://example.com/org": 42}), "ann", nil)
+	if want := (Client{"ann", "ann", "42", "pro", SourceJWT}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	for name, token := range map[string]string{
+		"expired":        with(jwt.MapClaims{"exp": time.Now().Add(-time.Minute).Unix()}),
+		"never expires":  with(jwt.MapClaims{"exp": nil}),
+		"not yet valid":  with(jwt.MapClaims{"nbf": time.Now().Add(time.Hour).Unix()}),
+		"other issuer":   with(jwt.MapClaims{"iss": "other"}),
+		"no issuer":      with(jwt.MapClaims{"iss": nil}),
+		"other audience": with(jwt.MapClaims{"aud": "other"}),
+		"no audience":    with(jwt.MapClaims{"aud": nil}),
+		"no id":          with(jwt.MapClaims{"sub": nil}),
+		"two-line id":    with(jwt.MapClaims{"sub": "a\nb"}),
+		"other secret":   sign(jwt.SigningMethodHS256, []byte("other"), "", nil),
+		"unsigned":       sign(jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, "", nil),
+		"garbage":        "ey..",
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, r, token, "", ErrUnknown) })
+	}
+}
+
+func TestPublicKeys(t *testing.T) {
+	for method, key := range map[jwt.SigningMethod]crypto.Signer{
+		jwt.SigningMethodRS256: must(rsa.GenerateKey(rand.Reader, 2048)),
+		jwt.SigningMethodES256: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)),
+		jwt.SigningMethodEdDSA: ed25519.NewKeyFromSeed([]byte(sharedSecret)),
+	} {
+		text := pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(key.Public()))})
+		file := filepath.Join(t.TempDir(), "key.pem")
+		if err := os.WriteFile(file, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for _, value := range []string{string(text), file} {
+			r := New(clients(t, "{unknown: reject, jwt: {public_key: %q}}", value), quiet())
+			expect(t, r, sign(method, key, "", nil), "ann", nil)
+			expect(t, r, sign(jwt.SigningMethodHS256, text, "", nil), "", ErrUnknown)
+		}
+	}
+}
+
+func TestPublishedKeysRotateAndOutliveOutagesAndReloads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var current atomic.Pointer[jwkset.JWKSMarshal]
+		rotate := func(id string) (token string) {
+			key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+			jwk := must(jwkset.NewJWKFromKey(key.Public(), jwkset.JWKOptions{Metadata: jwkset.JWKMetadataOptions{KID: id}}))
+			current.Store(&jwkset.JWKSMarshal{Keys: []jwkset.JWKMarshal{{KTY: "future"}, jwk.Marshal()}})
+			return sign(jwt.SigningMethodES256, key, id, nil)
+		}
+		issuer := &service{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			must(w.Write(must(json.Marshal(current.Load()))))
+		})}
+		const policy = `{unknown: reject, jwt: {jwks_url: "https://id.test/jwks", audience: [api, %s]}}`
+		r := New(clients(t, policy, "a"), issuer.options())
+		first := rotate("1")
+		expect(t, r, first, "ann", nil)
+		r = New(clients(t, policy, "b"), Options{Previous: r})
+		expect(t, r, first, "ann", nil)
+		issuer.expectCalls(t, 1)
+
+		second := rotate("2")
+		expect(t, r, second, "", ErrUnknown)
+		issuer.expectCalls(t, 0)
+		time.Sleep(jwksPause)
+		expect(t, r, second, "ann", nil)
+		expect(t, r, first, "", ErrUnknown)
+		issuer.expectCalls(t, 1)
+
+		third := rotate("3")
+		issuer.status.Store(http.StatusServiceUnavailable)
+		time.Sleep(time.Hour)
+		expect(t, r, third, "", ErrUnavailable)
+		expect(t, r, second, "ann", nil)
+		issuer.expectCalls(t, 1)
+
+		issuer.status.Store(0)
+		time.Sleep(jwksPause)
+		expect(t, r, second, "ann", nil)
+		issuer.expectCalls(t, 1)
+		expect(t, r, second, "", ErrUnknown)
+	})
+}
