@@ -29,6 +29,8 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newExplain())
 	root.AddCommand(newDocs())
 	root.AddCommand(newReplay())
+	root.AddCommand(newUsage())
+	root.AddCommand(newReset())
 	root.AddCommand(newVersion())
 	root.AddCommand(newChunk())
 	return root

@@ -2,6 +2,8 @@ package rules
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"net/netip"
@@ -176,6 +178,19 @@ func (s *Set) Reset(ctx context.Context, ruleName string, key Key) *Problem {
 		if tier.Limiter != nil && tier.Limiter.Reset(ctx, stored) != nil {
 			return storeDown()
 		}
+	}
+	return nil
+}
+
+// UnmarshalJSON reads a key that is a string, or an object of its parts.
+func (k *Key) UnmarshalJSON(data []byte) error {
+	var whole string
+	if json.Unmarshal(data, &whole) == nil {
+		*k = Key{"": whole}
+		return nil
+	}
+	if json.Unmarshal(data, (*map[string]string)(k)) != nil {
+		return errors.New(`"key" must be a string, or an object of strings`)
 	}
 	return nil
 }

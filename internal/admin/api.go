@@ -1,0 +1,213 @@
+package admin
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+const (
+	maxBody    = 64 << 10
+	defaultTop = 20
+	maxTop     = 1000
+)
+
+// Usage is the reply to GET /v1/usage and POST /v1/reset. It does not repeat
+// the key, which may be a credential.
+type Usage struct {
+	Rule string `json:"rule"`
+	Plan string `json:"plan,omitempty"`
+	// Shared says that the figures, and a reset, hold for every instance.
+	Shared bool          `json:"shared"`
+	Limits []rules.Usage `json:"limits"`
+}
+
+func (h *handler) usage(w http.ResponseWriter, r *http.Request) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		fail(w, invalid("The query is malformed: %v.", err))
+		return
+	}
+	set, name, text := h.Enforcer.Current(), query.Get("rule"), query.Get("key")
+	key := rules.Key{"": text}
+	// Only where one string cannot do, so that any text can be a key.
+	if rule := set.Rule(name); rule != nil && len(rule.Config.Key) > 1 {
+		var parts rules.Key
+		if json.Unmarshal([]byte(text), &parts) == nil {
+			key = parts
+		}
+	}
+	if problem := checkSubject(set, name, key); problem != nil {
+		fail(w, problem)
+		return
+	}
+	h.writeUsage(w, r, set, name, key, query.Get("plan"))
+}
+
+func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
+	set := h.Enforcer.Current()
+	name, key, problem := readSubject(w, r)
+	if problem == nil {
+		problem = checkSubject(set, name, key)
+	}
+	if problem == nil {
+		problem = set.Reset(r.Context(), name, key)
+	}
+	if problem != nil {
+		if problem.Status == http.StatusServiceUnavailable {
+			h.log.Warn("reset did not reach the store", "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
+		}
+		fail(w, problem)
+		return
+	}
+	h.log.Info("usage reset", "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
+	h.writeUsage(w, r, set, name, key, "")
+}
+
+func readSubject(w http.ResponseWriter, r *http.Request) (string, rules.Key, *rules.Problem) {
+	var body struct {
+		Rule string    `json:"rule"`
+		Key  rules.Key `json:"key"`
+	}
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&body)
+	if err == nil {
+		if _, rest := decoder.Token(); !errors.Is(rest, io.EOF) {
+			err = errors.New("there is more after the object")
+		}
+	}
+	if err == nil {
+		return body.Rule, body.Key, nil
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return "", nil, &rules.Problem{Refusal: wire.Refusal{Status: http.StatusRequestEntityTooLarge, Code: "BODY_TOO_LARGE", Message: "The body is over 64 KiB."}}
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("%q cannot be a JSON %s", wrong.Field, wrong.Value)
+		if wrong.Field == "" {
+			err = errors.New("it is not an object")
+		}
+	} else if errors.Is(err, io.EOF) {
+		err = errors.New("it is empty")
+	}
+	return "", nil, invalid(`The body is malformed: %.200v. Send {"rule":"NAME","key":"CLIENT"}.`, err)
+}
+
+// checkSubject catches the mistakes that are particular to operators.
+func checkSubject(set *rules.Set, name string, key rules.Key) *rules.Problem {
+	if name == "" {
+		return invalid(`"rule" is missing. Name a rule of the policy.`)
+	}
+	rule := set.Rule(name)
+	if rule == nil {
+		return nil // the set says so
+	}
+	for part, value := range key {
+		// Taken as an id, a pasted API key would reset nothing, and be logged.
+		if account := set.Policy.Clients.Listed[sha256.Sum256([]byte(value))]; account != nil && account.ID != value && !secret(rule, part) {
+			return invalid("That is an API key. Name its client instead: %q.", account.ID)
+		}
+	}
+	return nil
+}
+
+// secret reports whether a part of a rule's key may be a credential.
+func secret(rule *rules.Rule, name string) bool {
+	part := rule.Config.Key[0]
+	if name != "" && part.UnmarshalText([]byte(name)) != nil {
+		return true
+	}
+	return part.Name != "" // read from the request as it came: a header, a cookie, a field
+}
+
+// keyForLog stands a short digest in for what may be a credential.
+func keyForLog(rule *rules.Rule, key rules.Key) slog.Attr {
+	var parts []slog.Attr
+	for _, name := range slices.Sorted(maps.Keys(key)) {
+		value := clip(key[name])
+		if secret(rule, name) {
+			digest := sha256.Sum256([]byte(key[name]))
+			value = fmt.Sprintf("sha256:%x", digest[:4])
+		}
+		if name == "" {
+			return slog.String("key", value)
+		}
+		parts = append(parts, slog.String(name, value))
+	}
+	return slog.GroupAttrs("key", parts...)
+}
+
+func (h *handler) writeUsage(w http.ResponseWriter, r *http.Request, set *rules.Set, name string, key rules.Key, plan string) {
+	rule := set.Rule(name)
+	if plan == "" && rule != nil {
+		plan = h.planSeen(set, rule, key)
+	}
+	limits, plan, problem := set.Usage(r.Context(), name, key, plan)
+	if problem != nil {
+		fail(w, problem)
+		return
+	}
+	shared := h.redis && rule.Config.Scope != config.ScopeInstance
+	writeJSON(w, Usage{Rule: name, Plan: plan, Shared: shared, Limits: limits})
+}
+
+// planSeen finds the plan of a client that the policy does not list, such as
+// one that brings it in a JWT, from its recent requests.
+func (h *handler) planSeen(set *rules.Set, rule *rules.Rule, key rules.Key) string {
+	id := key[string(config.PartClient)]
+	if rule.Config.Key[0].Kind == config.PartClient && id == "" {
+		id = key[""]
+	}
+	for _, account := range set.Policy.Clients.Listed {
+		if account.ID == id {
+			return ""
+		}
+	}
+	plan := h.top.planOf(id)
+	if _, ok := rule.Config.Plans.Find(plan); !ok {
+		return ""
+	}
+	return plan
+}
+
+func (h *handler) topClients(w http.ResponseWriter, r *http.Request) {
+	n := defaultTop
+	if text := r.URL.Query().Get("n"); text != "" {
+		var err error
+		if n, err = strconv.Atoi(text); err != nil || n < 1 || n > maxTop {
+			fail(w, invalid(`"n" must be a whole number from 1 to %d.`, maxTop))
+			return
+		}
+	}
+	writeJSON(w, h.top.top(n))
+}
+
+func (h *handler) policy(w http.ResponseWriter, _ *http.Request) {
+	writeJSON(w, h.Enforcer.Current().Policy.Redacted())
+}
+
+func invalid(format string, args ...any) *rules.Problem {
+	return &rules.Problem{Refusal: wire.Refusal{Status: http.StatusBadRequest, Code: "INVALID_REQUEST", Message: fmt.Sprintf(format, args...)}}
+}
+
+func fail(w http.ResponseWriter, problem *rules.Problem) {
+	wire.WriteError(w, problem.Status, problem.Code, problem.Message)
+}
+
+func writeJSON(w http.ResponseWriter, reply any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(reply) // fails only if the caller has gone
+}

@@ -1,0 +1,130 @@
+package admin
+
+import (
+	"embed"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/sluice/sluice/internal/chart"
+	"github.com/sluice/sluice/internal/config"
+)
+
+//go:embed page
+var pageFiles embed.FS
+
+// addPage adds a route for each file of the dashboard.
+func addPage(routes map[string]route) error {
+	// Not package mime: it reads the host's tables, and some call .js plain text.
+	types := map[string]string{".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+	add := func(name, content string) {
+		routes[strings.TrimSuffix("/page/"+name, "page/index.html")] = route{http.MethodGet, anyone, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", types[path.Ext(name)]+"; charset=utf-8")
+			_, _ = io.WriteString(w, content)
+		}}
+	}
+	add("chart.js", chart.Script)
+	add("chart.css", chart.Style)
+	files, err := pageFiles.ReadDir("page")
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		content, err := pageFiles.ReadFile("page/" + file.Name())
+		if err != nil {
+			return err
+		}
+		add(file.Name(), string(content))
+	}
+	return nil
+}
+
+// liveReport is all that the dashboard draws. It is private to the page, whose
+// dashboard.js declares the same shape.
+type liveReport struct {
+	Instance     string     `json:"instance"`
+	Draining     bool       `json:"draining"`
+	ReloadFailed bool       `json:"reload_failed"`
+	Step         int64      `json:"step"`
+	Points       []interval `json:"points"`
+	Recent       interval   `json:"recent"`
+	Whole        interval   `json:"whole"`
+	Rules        []liveRule `json:"rules"`
+	Top          Top        `json:"top"`
+	Store        liveStore  `json:"store"`
+}
+
+type liveRule struct {
+	counts
+	Name     string   `json:"name"`
+	Key      []string `json:"key"`
+	Limits   string   `json:"limits"`
+	Shadow   bool     `json:"shadow"`
+	Instance bool     `json:"instance"`
+}
+
+type liveStore struct {
+	Redis       bool               `json:"redis"`
+	BreakerOpen bool               `json:"breaker_open"`
+	OnFailure   config.FailureMode `json:"on_failure"`
+	Keys        float64            `json:"keys"`
+	Evicted     float64            `json:"evicted"`
+}
+
+const dashboardClients = 6
+
+func (h *handler) live(w http.ResponseWriter, _ *http.Request) {
+	policy, readings := h.Enforcer.Current().Policy, h.history.all()
+	first, last := readings[0], readings[len(readings)-1]
+	report := liveReport{
+		Instance:     h.Name,
+		Draining:     h.Draining(),
+		ReloadFailed: last.plain["sluice_last_reload_successful"] == 0,
+		Step:         sampleEvery.Milliseconds(),
+		Points:       make([]interval, len(readings)-1),
+		Recent:       between(readings[max(len(readings)-1-recentSamples, 0)], last),
+		Whole:        between(first, last),
+		Rules:        make([]liveRule, len(policy.Rules)),
+		Top:          h.top.top(dashboardClients),
+		Store: liveStore{
+			Redis:       h.redis,
+			BreakerOpen: last.plain["sluice_store_breaker_open"] == 1,
+			OnFailure:   policy.Store.OnFailure,
+			Keys:        last.plain["sluice_keys"],
+			Evicted:     last.plain["sluice_keys_evicted_total"],
+		},
+	}
+	for i := range report.Points {
+		report.Points[i] = between(readings[i], readings[i+1])
+	}
+	for i := range policy.Rules {
+		rule := &policy.Rules[i]
+		report.Rules[i] = liveRule{
+			counts: last.rules[rule.Name].minus(first.rules[rule.Name]),
+			Name:   rule.Name, Key: words(rule.Key), Limits: summarize(rule),
+			Shadow: rule.Shadow, Instance: rule.Scope == config.ScopeInstance,
+		}
+	}
+	writeJSON(w, report)
+}
+
+func summarize(rule *config.Rule) string {
+	if len(rule.Plans) == 0 {
+		return strings.Join(words(rule.Limits), ", ")
+	}
+	names := make([]string, len(rule.Plans))
+	for i, plan := range rule.Plans {
+		names[i] = plan.Name
+	}
+	return "plans " + strings.Join(names, ", ")
+}
+
+func words[T fmt.Stringer](values []T) []string {
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = value.String()
+	}
+	return words
+}

@@ -1,0 +1,56 @@
+// Building the page and writing figures. Everything from the server is set as
+// text: nothing here, or elsewhere in the page, parses HTML.
+
+/** @param {string} id */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {...(Node|string)} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function make(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+/**
+ * Replaces only the children that differ, so that an update does not undo a
+ * selection or a click, or make a screen reader repeat itself.
+ * @param {Element} parent
+ * @param {Element[]} children
+ */
+export function patch(parent, children) {
+  children.forEach((child, i) => {
+    const old = parent.children[i];
+    if (!old) parent.append(child);
+    else if (child instanceof HTMLTableRowElement) patch(old, [...child.children]);
+    else if (!old.isEqualNode(child)) old.replaceWith(child);
+  });
+  while (parent.children.length > children.length) parent.lastElementChild?.remove();
+}
+
+const whole = new Intl.NumberFormat("en");
+const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** @param {number} n */
+export const count = (n) => whole.format(n);
+
+/** @param {number} n */
+export const rounded = (n) => brief.format(n);
+
+/** @param {number} share From 0 to 1. */
+export const percent = (share) => `${share > 0 && share < 0.001 ? Number((share * 100).toPrecision(1)) : Number((share * 100).toFixed(1))}%`;
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (seconds === 0) return "0";
+  if (seconds < 1e-3) return `${rounded(seconds * 1e6)} µs`;
+  if (seconds < 1) return `${rounded(seconds * 1e3)} ms`;
+  if (seconds < 120) return `${rounded(seconds)} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/admin"
+)
+
+// adminTokenVariable is not a flag, which any user of the machine could read.
+const adminTokenVariable = "SLUICE_ADMIN_TOKEN"
+
+const keyHelp = `KEY is a client id or an address. For a rule whose key has several parts, give
+each as PART=VALUE; for a global rule, give none. The admin token, if there is
+one, is read from $` + adminTokenVariable + `.`
+
+func newUsage() *cobra.Command {
+	var plan string
+	cmd := &cobra.Command{
+		Use:     "usage RULE KEY",
+		Short:   "Show what a client has left, on a running instance",
+		Long:    "Show what is left of each limit of a rule, without spending any.\n\n" + keyHelp,
+		Example: "  sluice usage api acme\n  sluice usage login 203.0.113.7\n  sluice usage chat client=acme model=gpt-4o",
+	}
+	cmd.Flags().StringVar(&plan, "plan", "", "the client's plan, where the policy does not list it")
+	return callingAdmin(cmd, "", func(remote *admin.Remote, rule string, key any) (*admin.Usage, error) {
+		return remote.Usage(cmd.Context(), rule, key, plan)
+	})
+}
+
+// callingAdmin completes a command that names a rule and a key to the admin
+// API. done says what the command changed, if anything.
+func callingAdmin(cmd *cobra.Command, done string, call func(remote *admin.Remote, rule string, key any) (*admin.Usage, error)) *cobra.Command {
+	address := cmd.Flags().String("admin", "127.0.0.1:9090", "the admin listener's `address` or URL")
+	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return usageErrorf("name a rule and a client, as in: %s api acme", cmd.CommandPath())
+		}
+		key, err := keyFromArgs(args[1:])
+		if err != nil {
+			return err
+		}
+		remote, err := admin.NewRemote(*address, os.Getenv(adminTokenVariable))
+		if err != nil {
+			return usageErrorf("--admin: %w", err)
+		}
+		usage, err := call(remote, args[0], key)
+		if err != nil {
+			return explainAdminError(err)
+		}
+		if *asJSON {
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(usage)
+		}
+		return printUsage(cmd.OutOrStdout(), done, usage)
+	}
+	return cmd
+}
+
+func keyFromArgs(args []string) (any, error) {
+	if len(args) < 2 {
+		return strings.Join(args, ""), nil
+	}
+	parts := make(map[string]string)
+	for _, arg := range args {
+		name, value, ok := strings.Cut(arg, "=")
+		if _, repeated := parts[name]; !ok || repeated {
+			return nil, usageErrorf("give one key, or each of its parts once as PART=VALUE, as in: client=acme model=gpt-4o")
+		}
+		parts[name] = value
+	}
+	return parts, nil
+}
+
+func explainAdminError(err error) error {
+	refusal, ok := errors.AsType[*admin.APIError](err)
+	switch {
+	case !ok:
+		return err
+	case refusal.Status == http.StatusUnauthorized:
+		return fmt.Errorf("the admin token is missing or wrong; set %s", adminTokenVariable)
+	case refusal.Status == http.StatusBadRequest, refusal.Status == http.StatusNotFound:
+		return usageError{err}
+	}
+	return err
+}
+
+func printUsage(out io.Writer, done string, usage *admin.Usage) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	heading, where := "Rule "+usage.Rule, "on this instance"
+	if usage.Plan != "" {
+		heading += ", plan " + usage.Plan
+	}
+	if usage.Shared {
+		where = "across all instances"
+	}
+	fmt.Fprintf(w, "%s, %s%s:\n", heading, done, where)
+	if len(usage.Limits) == 0 {
+		fmt.Fprintln(w, "unlimited")
+		return w.Flush()
+	}
+	fmt.Fprintln(w, "LIMIT\tUNIT\tLEFT\tOF\tFULL IN")
+	for _, limit := range usage.Limits {
+		left, full := "?", "-"
+		if limit.Remaining != nil {
+			left = fmt.Sprint(*limit.Remaining)
+			if limit.Reset != nil && *limit.Remaining < limit.Limit {
+				full = max(time.Until(time.Unix(*limit.Reset, 0)).Round(time.Second), time.Second).String()
+			}
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\n", limit.Name, limit.Unit, left, limit.Limit, full)
+	}
+	return w.Flush()
+}
