@@ -4,7 +4,7 @@ upstream: http://127.0.0.1:3000
 rules:
   # One address trying many accounts.
   - name: login
-    match: {methods: [POST], paths: [/login]}
+    match: {methods: [POST], paths: [/login, /forgot-password]}
     key: ip
     on_failure: closed
     limits: [{rate: 5/m, algorithm: sliding-log}]
