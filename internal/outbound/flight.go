@@ -42,7 +42,7 @@ type follower struct {
 }
 
 func newFlight(ctx context.Context, window int) *flight {
-	f := &flight{window: window, readers: map[*follower]struct{}{}}
+	f := &flight{window: window, data: []byte{}, readers: map[*follower]struct{}{}}
 	f.changed.L = &f.mu
 	until := deadline(ctx, time.Now().Add(feedback.Horizon))
 	f.ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), deadlineKey{}, until))
