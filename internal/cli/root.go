@@ -31,6 +31,8 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newReplay())
 	root.AddCommand(newUsage())
 	root.AddCommand(newReset())
+	root.AddCommand(newServe())
+	root.AddCommand(newDemo())
 	root.AddCommand(newVersion())
 	root.AddCommand(newChunk())
 	return root

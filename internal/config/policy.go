@@ -27,7 +27,10 @@ type Policy struct {
 	TLS             *TLS           `key:"tls" restart:"true" doc:"Serve the gateway over HTTPS."`
 	PreserveHost    bool           `key:"preserve_host" doc:"Send the client's Host header to the upstream, in place of the upstream's own name."`
 	UpstreamTimeout time.Duration  `key:"upstream_timeout" default:"10m" min:"1ms" restart:"true" doc:"How long the upstream may take to begin its reply; then the client gets 504. A reply that is streaming is never cut."`
-	MaxConnections  int            `key:"max_connections" min:"1" restart:"true" doc:"The most client connections that the gateway holds open."`
+	HeaderTimeout   time.Duration  `key:"header_timeout" default:"10s" min:"1ms" restart:"true" doc:"How long a client may take to send a request's headers."`
+	StallTimeout    time.Duration  `key:"stall_timeout" default:"60s" min:"1ms" restart:"true" doc:"How long a client may stop sending its body, or stop reading its reply. A quiet upstream is not a stall."`
+	IdleTimeout     time.Duration  `key:"idle_timeout" default:"2m" min:"1ms" restart:"true" doc:"How long a connection is kept open for the next request."`
+	MaxConnections  int            `key:"max_connections" default:"16384" min:"1" restart:"true" doc:"The most connections that each listener holds. At the cap idle ones are closed, and then new ones refused."`
 	ShutdownTimeout time.Duration  `key:"shutdown_timeout" default:"30s" restart:"true" doc:"How long requests in flight may take to finish at shutdown."`
 	ShutdownDelay   time.Duration  `key:"shutdown_delay" restart:"true" doc:"How long to keep serving after SIGTERM while /readyz fails, so that a load balancer can stop sending."`
 	TrustedProxies  []netip.Prefix `key:"trusted_proxies" doc:"Addresses and ranges of the proxies whose word on the client's address is believed."`

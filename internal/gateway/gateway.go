@@ -1,0 +1,120 @@
+// Package gateway forwards requests to an upstream: a streaming reverse proxy
+// whose own errors are JSON.
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+
+	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+// Options say how to reach an upstream and what to tell it.
+type Options struct {
+	// Transport sends the requests; see NewTransport. It is required.
+	Transport http.RoundTripper
+	// Resolver finds the client's address for the X-Forwarded-* headers. With
+	// none they are left out, as is right for someone else's API.
+	Resolver *clientip.Resolver
+	// PreserveHost sends the client's Host in place of the target's.
+	PreserveHost bool
+	// OnError sets headers, such as those of CORS, on a 502 or 504. It may be nil.
+	OnError func(reply, request http.Header) bool
+	Log     *slog.Logger
+}
+
+type proxy struct {
+	Options
+	target  *url.URL
+	reverse httputil.ReverseProxy
+}
+
+// New returns a handler that forwards every request to target, with the
+// request's path appended to target's.
+func New(target *url.URL, options Options) http.Handler {
+	p := &proxy{Options: options, target: target}
+	p.Log = cmp.Or(p.Log, slog.Default())
+	p.reverse = httputil.ReverseProxy{
+		Rewrite:      p.rewrite,
+		Transport:    p.Transport,
+		BufferPool:   new(bufferPool),
+		ErrorHandler: p.fail,
+		ErrorLog:     ErrorLog(p.Log, slog.LevelWarn, "the upstream broke off its reply"),
+	}
+	return p
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
+		wire.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request must be for a path.")
+		return
+	}
+	if r.ContentLength != 0 {
+		body := startUpload(w, r)
+		defer body.finish(w, r)
+		r = r.WithContext(r.Context())
+		r.Body = body
+	}
+	w.Header()["Content-Type"] = nil // or net/http guesses one where the upstream gave none
+	p.reverse.ServeHTTP(w, r)
+}
+
+func (p *proxy) rewrite(r *httputil.ProxyRequest) {
+	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops what Go cannot parse
+	r.SetURL(p.target)
+	if p.PreserveHost {
+		r.Out.Host = r.In.Host
+	}
+	if user := p.target.User; user != nil {
+		password, _ := user.Password()
+		r.Out.SetBasicAuth(user.Username(), password)
+	}
+	refuseTunnel(r.Out.Header)
+	setForwarded(r.Out.Header, r.In, p.Resolver)
+}
+
+// fail answers for an upstream that did not. The cause goes to the log alone,
+// and the request's path and query, which can hold secrets, go nowhere.
+func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if p.OnError != nil {
+		p.OnError(w.Header(), r.Header)
+	}
+	if _, ok := errors.AsType[uploadError](err); ok {
+		wire.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request's body was malformed, or did not all arrive.")
+		return
+	}
+	if r.Context().Err() != nil {
+		wire.WriteError(w, http.StatusServiceUnavailable, "REQUEST_CANCELLED", "The request ended before the upstream answered.")
+		return
+	}
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	p.Log.Error("the upstream did not answer", "upstream", p.target.Host, "error", err)
+	if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
+		wire.WriteError(w, http.StatusGatewayTimeout, "UPSTREAM_TIMEOUT", "The upstream did not answer in time.")
+		return
+	}
+	wire.WriteError(w, http.StatusBadGateway, "UPSTREAM_UNAVAILABLE", "The upstream could not be reached, or its reply was not valid.")
+}
+
+const bufferSize = 32 << 10
+
+// A bufferPool saves ReverseProxy from allocating a buffer for each reply.
+type bufferPool struct{ pool sync.Pool }
+
+func (b *bufferPool) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+// Gateway names the listener that forwards requests.
+const Gateway = "gateway"
+
+// An upstream is where one policy sends admitted requests.
+type upstream struct{ http.Handler }
+
+func (s *Server) openGateway() error {
+	if !s.policy.HasGateway() {
+		return nil
+	}
+	tlsConfig, err := loadTLS(s.policy.TLS, s.Log)
+	if err != nil {
+		return err
+	}
+	if err := s.route(s.policy); err != nil {
+		return err
+	}
+	limited := s.enforcer.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.upstream.Load().ServeHTTP(w, r)
+	}))
+	return s.openHTTP(&endpoint{name: Gateway, address: s.policy.Listen, tls: tlsConfig},
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			gateway.DropHopHeaders(r.Header)
+			limited.ServeHTTP(w, r)
+		}))
+}
+
+// route points the gateway at p's upstreams. Connections outlive the change.
+func (s *Server) route(p *config.Policy) error {
+	if p.HasGateway() != s.policy.HasGateway() {
+		return errors.New("adding the first upstream or removing the last opens or closes a port, which needs a restart")
+	}
+	var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		wire.WriteError(w, http.StatusNotFound, "NO_UPSTREAM", "No upstream serves this request.")
+	})
+	options := gateway.Options{
+		Transport:    s.transport,
+		Resolver:     &clientip.Resolver{Trusted: p.TrustedProxies, Header: string(p.ClientIPHeader), Logger: s.Log},
+		PreserveHost: p.PreserveHost,
+		OnError:      func(reply, request http.Header) bool { return s.enforcer.Current().SetCORS(reply, request) },
+		Log:          s.Log,
+	}
+	if p.Upstream != nil {
+		handler = gateway.New(p.Upstream, options)
+	}
+	s.upstream.Store(&upstream{handler})
+	return nil
+}

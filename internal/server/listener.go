@@ -1,0 +1,85 @@
+package server
+
+import (
+	"io"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+)
+
+// A listener holds at most so many connections, and refuses the next at once
+// rather than leave it waiting in the kernel's queue.
+type listener struct {
+	net.Listener
+	limit int64
+	stall time.Duration
+	log   *slog.Logger
+	open  atomic.Int64
+
+	closeIdle func() // makes room; may be nil
+	refusal   string // what a refused connection is told
+	sweptAt   time.Time
+}
+
+func newListener(l net.Listener, limit int, stall time.Duration, log *slog.Logger) *listener {
+	return &listener{Listener: l, limit: int64(limit), stall: stall, log: log}
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	for {
+		c, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if l.hasRoom() {
+			l.open.Add(1)
+			return &conn{TCPConn: c.(*net.TCPConn), from: l}, nil
+		}
+		l.log.Warn("a connection was refused; max_connections is reached", "max_connections", l.limit)
+		_, _ = io.WriteString(c, l.refusal) // cannot block: the socket's buffer is empty
+		_ = c.Close()
+	}
+}
+
+func (l *listener) hasRoom() bool {
+	// A sweep visits every connection, so a flood must not cause one each.
+	if l.open.Load() >= l.limit && l.closeIdle != nil && time.Since(l.sweptAt) > 100*time.Millisecond {
+		l.closeIdle()
+		l.sweptAt = time.Now()
+	}
+	return l.open.Load() < l.limit
+}
+
+// A conn counts against its listener until it is closed, and fails when its
+// client stops reading.
+type conn struct {
+	*net.TCPConn
+	from   *listener
+	closed atomic.Bool
+}
+
+// writeStep is how much a client has to take within the stall timeout.
+const writeStep = 64 << 10
+
+func (c *conn) Write(p []byte) (written int, err error) {
+	for written < len(p) && err == nil {
+		_ = c.SetWriteDeadline(time.Now().Add(c.from.stall)) // fails only on a closed connection, as the write will
+		var n int
+		n, err = c.TCPConn.Write(p[written:min(len(p), written+writeStep)])
+		written += n
+	}
+	return written, err
+}
+
+// ReadFrom hides that of TCPConn, which would go around Write.
+func (c *conn) ReadFrom(r io.Reader) (int64, error) {
+	return io.Copy(struct{ io.Writer }{c}, r)
+}
+
+func (c *conn) Close() error {
+	if !c.closed.Swap(true) {
+		c.from.open.Add(-1)
+	}
+	return c.TCPConn.Close()
+}

@@ -1,0 +1,131 @@
+// Package server runs a policy as a process: its listeners, its reloads, and
+// the drain at the end.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/rules"
+)
+
+// Options are what a Server needs besides its policy.
+type Options struct {
+	Log *slog.Logger
+	// Reload asks for the policy file to be read again. It may be nil.
+	Reload <-chan os.Signal
+}
+
+// A Server is the listeners of one policy.
+type Server struct {
+	Options
+	policy    *config.Policy // as it was at the start; listeners keep those settings
+	enforcer  *rules.Enforcer
+	observer  *observe.Observer
+	transport *gateway.Transport
+	upstream  atomic.Pointer[upstream]
+	endpoints []*endpoint
+	draining  atomic.Bool
+}
+
+// Listen opens the policy's store and ports. Run must follow, and releases them.
+func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, error) {
+	s := &Server{Options: options, policy: p, transport: gateway.NewTransport(p.UpstreamTimeout)}
+	var err error
+	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, OnReload: s.route})
+	if err != nil {
+		return nil, err
+	}
+	for _, open := range []func() error{s.openGateway} {
+		if err := open(); err != nil {
+			return nil, errors.Join(err, s.close())
+		}
+	}
+	s.warn()
+	return s, nil
+}
+
+// Run serves until ctx ends or a listener fails, and then drains.
+func (s *Server) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
+	failed := make(chan error, len(s.endpoints)+1)
+	for _, e := range s.endpoints {
+		s.Log.Info("listening", "listener", e.name, "url", e.url())
+		running.Go(func() { failed <- e.service.Serve(e.listener) })
+	}
+	if len(s.policy.Files) > 0 {
+		running.Go(func() { failed <- s.enforcer.Watch(background, config.Options{Serve: true}, s.Reload) })
+	}
+
+	var err error
+	select {
+	case <-ctx.Done():
+	case err = <-failed:
+	}
+	s.drain()
+	stopBackground()
+	running.Wait()
+	return errors.Join(err, s.close())
+}
+
+// drain keeps serving for the policy's delay while readiness fails, and then
+// gives requests in flight their time to finish.
+func (s *Server) drain() {
+	s.draining.Store(true)
+	s.Log.Info("draining", "delay", s.policy.ShutdownDelay, "timeout", s.policy.ShutdownTimeout)
+	time.Sleep(s.policy.ShutdownDelay)
+
+	ctx, cancel := context.WithTimeout(context.Background(), s.policy.ShutdownTimeout)
+	defer cancel()
+	for _, last := range []bool{false, true} {
+		var stopping sync.WaitGroup
+		for _, e := range s.endpoints {
+			if e.closesLast == last {
+				stopping.Go(func() {
+					if e.service.Shutdown(ctx) != nil {
+						s.Log.Warn("requests were cut off at the end of the drain", "listener", e.name)
+					}
+				})
+			}
+		}
+		stopping.Wait()
+	}
+	s.Log.Info("stopped")
+}
+
+func (s *Server) close() error {
+	for _, e := range s.endpoints {
+		_ = e.listener.Close() // already closed, if it served
+	}
+	s.transport.CloseIdleConnections()
+	return s.enforcer.Close()
+}
+
+// warn logs what is valid in the policy but may come as a surprise.
+func (s *Server) warn() {
+	for _, warning := range s.policy.Warnings {
+		s.Log.Warn(warning.String())
+	}
+	for _, rule := range s.policy.Rules {
+		if s.policy.Store.URL.IsSet() && rule.Scope != config.ScopeInstance {
+			continue
+		}
+		for _, limit := range rule.AllLimits() {
+			if limit.Calendar == algorithm.Month || limit.Period >= 24*time.Hour {
+				s.Log.Warn("a quota of a day or more is kept only in memory, so a restart renews it; a Redis store would keep it",
+					"rule", rule.Name, "limit", limit.String())
+				break
+			}
+		}
+	}
+}
