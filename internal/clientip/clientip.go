@@ -5,6 +5,7 @@ package clientip
 import (
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -18,10 +19,10 @@ const ForwardedFor = "X-Forwarded-For"
 // and zone are dropped, and mapped IPv4 is unmapped.
 func ParseAddr(text string) (netip.Addr, error) {
 	host := strings.Trim(text, " \t\"")
-	if rest, ok := strings.CutPrefix(host, "["); ok {
-		host, _, _ = strings.Cut(rest, "]")
-	} else if before, port, _ := strings.Cut(host, ":"); !strings.Contains(port, ":") {
-		host = before
+	if name, port, err := net.SplitHostPort(host); err == nil && strings.Trim(port, "0123456789") == "" {
+		host = name
+	} else if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
+		host = host[1 : len(host)-1]
 	}
 	addr, err := netip.ParseAddr(host)
 	if err != nil {
