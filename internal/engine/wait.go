@@ -115,19 +115,21 @@ func hopeless(ctx context.Context, r *Reservation) error {
 	case Unavailable:
 		return ErrUnavailable
 	}
-	maxWait := MaxWait(ctx)
 	for i := range r.Items {
-		it := &r.Items[i]
-		if it.Shadow || it.Outcome != Refused || it.Limit.Kind == algorithm.Concurrent {
-			continue // a slot may be freed at any moment
-		}
-		// A leaky bucket that was asked with maxWait has its turn that much after the retry.
-		queuedOut := it.Limit.Kind == algorithm.LeakyBucket && it.RetryAfter+time.Duration(it.Limit.Queue*it.Limit.Interval) > maxWait
-		if it.RetryAfter > maxWait || queuedOut {
+		if it := &r.Items[i]; !it.Shadow && turnAfterRefusal(ctx, it) > MaxWait(ctx) {
 			return ErrDeadline
 		}
 	}
 	return nil
+}
+
+// turnAfterRefusal is how long until a refused item could be acted on: its
+// retry, and in a leaky bucket the queueing that the retry leaves.
+func turnAfterRefusal(ctx context.Context, it *Item) time.Duration {
+	if it.Outcome != Refused {
+		return 0
+	}
+	return it.RetryAfter + min(time.Duration(it.Limit.Queue*it.Limit.Interval), MaxWait(ctx))
 }
 
 // foresee fails a call behind others at once if it could not be served in time.
@@ -146,7 +148,11 @@ func (w *waiter) foresee(ctx context.Context, charges []Charge) (*Reservation, e
 		if it.Limiter != w.charge.Limiter || it.Key != w.charge.Key || !it.Visible() {
 			continue
 		}
-		if wait := leastWait(it, ahead[it.index]); wait > float64(MaxWait(ctx)) {
+		wait := leastWait(it, ahead[it.index])
+		if it.Limit.Kind == algorithm.LeakyBucket {
+			wait += float64(max(r.Delay, turnAfterRefusal(ctx, it)))
+		}
+		if wait > float64(MaxWait(ctx)) {
 			it.Outcome, it.RetryAfter = Refused, time.Duration(min(wait, float64(algorithm.MaxRefill)))
 			r.Outcome, r.RetryAfter, r.Delay = Refused, max(r.RetryAfter, it.RetryAfter), 0
 			return r, ErrDeadline
@@ -156,7 +162,8 @@ func (w *waiter) foresee(ctx context.Context, charges []Charge) (*Reservation, e
 }
 
 // leastWait is a lower bound, in nanoseconds, on the time until its limit has
-// admitted the cost ahead and its own.
+// admitted the cost ahead and its own. For a leaky bucket it counts from the
+// next free turn.
 func leastWait(it *Item, ahead int64) float64 {
 	l := it.Limit
 	period := float64(l.Period) * 1000
