@@ -11,6 +11,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sluice/sluice/internal/browsertest"
+	"github.com/sluice/sluice/internal/observe"
 )
 
 func TestAnOperatorUnblocksAClientByKeyboard(t *testing.T) {
@@ -105,7 +106,7 @@ func TestThePageSignsInAndSaysWhatIsWrong(t *testing.T) {
 	down.Store(true)
 	page.WaitText("#connection", "Disconnected")
 	page.WaitText("#notices", "The figures below are from")
-	_ = g.enforcer.Apply(nil, errors.New("a typo"))
+	g.monitor.Observer().EmitReload(observe.Reload{Err: errors.New("a typo")})
 	g.monitor.sample()
 	down.Store(false)
 	page.WaitText("#notices", "policy was rejected")

@@ -66,6 +66,9 @@ func Open(t testing.TB, url string) *Page {
 			}
 		}
 	})
+	// A screenshot would otherwise lose a scroll bar's width of the page.
+	_, err := chromedp.Call(ctx, emulation.SetScrollbarsHidden, emulation.SetScrollbarsHiddenParams{Hidden: true})
+	p.check("starting the browser", err)
 	p.Resize(1280, 800)
 	p.check("opening "+url, chromedp.Do(ctx, chromedp.Navigate(url)))
 	return p

@@ -2,7 +2,7 @@
 
 import { call, forgetToken, hasToken, Refusal, rememberToken } from "./api.js";
 import { lookUp, offerRules } from "./lookup.js";
-import { byId, count, duration, make, patch, percent, rounded } from "./view.js";
+import { byId, count, duration, limitName, make, patch, percent, rounded } from "./view.js";
 
 /** @typedef {Record<"allowed"|"delayed"|"refused"|"shadow_refused"|"unavailable"|"suspected", number>} Counts */
 /** @typedef {Counts & Record<"end"|"seconds"|"store_errors", number> & Record<"p50"|"p99"|"store_p99", number|null>} Interval */
@@ -34,7 +34,7 @@ function drawTiles({ recent, whole, rules }) {
   byId("now-rate").textContent = rounded(requests && requests / recent.seconds);
   byId("now-refused").textContent = requests ? percent(recent.refused / requests) : "–";
   byId("now-latency").textContent = recent.p99 === null ? "–" : duration(recent.p99);
-  byId("now-median").textContent = recent.p50 === null ? "last 10 seconds" : `median ${duration(recent.p50)}, without queueing`;
+  byId("now-median").textContent = recent.p50 === null ? "last 10 seconds" : `median ${duration(recent.p50)}`;
   byId("now-suspected").textContent = count(rules.reduce((sum, rule) => sum + rule.suspected, 0));
   for (const span of document.querySelectorAll(".span")) span.textContent = whole.seconds < 295 ? "since start" : "last 5 minutes";
 }
@@ -87,9 +87,13 @@ function ruleRow(rule) {
   const name = make("td", {}, rule.name);
   if (rule.shadow) name.append(make("span", { className: "pill tone-shadow" }, "shadow"));
   if (rule.instance) name.append(make("span", { className: "pill tone-soft" }, "per instance"));
-  name.append(make("small", {}, `by ${rule.key.join(", ")} · ${rule.limits}`));
-  return make("tr", {}, name, figure(rule.allowed), figure(rule.delayed), figure(rule.refused, "bad"),
-    figure(rule.shadow_refused, "shadow"), figure(rule.unavailable, "warn"), figure(rule.suspected, "warn"));
+  name.append(make("small", {}, `${rule.key.join() === "global" ? "all together" : `by ${rule.key.join(", ")}`} · ${rule.limits}`));
+  const cells = [figure(rule.allowed), figure(rule.delayed), figure(rule.refused, "bad"),
+    figure(rule.shadow_refused, "shadow"), figure(rule.unavailable, "warn"), figure(rule.suspected, "warn")];
+  // A narrow screen shows each figure under its own heading.
+  const headings = document.querySelectorAll(".rules th.number");
+  cells.forEach((cell, i) => (cell.dataset.heading = headings[i].textContent ?? ""));
+  return make("tr", {}, name, ...cells);
 }
 
 /** @param {HTMLElement} body @param {Client[]} clients @param {(c: Client) => HTMLElement[]} cells */
@@ -97,7 +101,8 @@ function drawClients(body, clients, cells) {
   const focused = body.querySelector("button:focus")?.textContent;
   patch(body, clients.map((c) => {
     const button = make("button", { className: "client", title: `Look up ${c.client}`, value: c.rule ?? "" }, c.client);
-    return make("tr", {}, make("td", {}, button), ...cells(c));
+    const plan = c.plan ? make("span", { className: "pill tone-soft" }, c.plan) : "";
+    return make("tr", {}, make("td", {}, make("div", { className: "who" }, button, plan)), ...cells(c));
   }));
   // The keyboard stays with a client whose rank changes.
   [...body.querySelectorAll("button")].find((button) => button.textContent === focused)?.focus({ preventScroll: true });
@@ -121,12 +126,11 @@ function draw(live) {
   drawCharts(live);
   patch(byId("rules"), live.rules.map(ruleRow));
   drawClients(byId("most-refused"), live.top.most_refused, (c) => [
-    make("td", {}, [c.rule, c.limit].filter(Boolean).join(" · ")),
+    make("td", {}, c.rule ?? "", " ", make("span", { className: "hint" }, limitName(c.limit ?? ""))),
     figure(c.refused, "bad"),
     make("td", { className: "number" }, percent(c.refused / c.requests)),
   ]);
   drawClients(byId("busiest"), live.top.busiest, (c) => [
-    c.plan ? make("td", {}, c.plan) : make("td", { className: "tone-soft" }, "not recognised"),
     figure(c.requests),
     figure(c.refused, "bad"),
   ]);

@@ -1,7 +1,7 @@
 // Looking up one key under one rule, and resetting it.
 
 import { call } from "./api.js";
-import { byId, count, duration, make, patch } from "./view.js";
+import { byId, count, duration, limitName, make, patch } from "./view.js";
 
 /** @typedef {{name: string, key: string[]}} KeyedRule */
 /** @typedef {{name: string, unit: string, limit: number, window: string, remaining?: number, reset?: number}} Allowance */
@@ -73,7 +73,7 @@ function allowanceRow({ name, unit, limit, remaining = 0, reset = 0 }) {
   const tone = remaining <= 0 ? "bad" : remaining < limit / 5 ? "warn" : "good";
   return make("div", { className: `allowance tone-${tone}` },
     make("span", {}, make("b", {}, count(remaining)), ` of ${count(limit)} ${unit} left`),
-    make("small", {}, remaining < limit && wait > 0 ? `${name} · full in ${duration(wait)}` : name),
+    make("small", {}, remaining < limit && wait > 0 ? `${limitName(name)} · full in ${duration(wait)}` : limitName(name)),
     make("progress", { max: limit || 1, value: Math.max(remaining, 0), ariaHidden: "true" }));
 }
 

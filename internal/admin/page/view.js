@@ -45,6 +45,16 @@ export const rounded = (n) => brief.format(n);
 /** @param {number} share From 0 to 1. */
 export const percent = (share) => `${share > 0 && share < 0.001 ? Number((share * 100).toPrecision(1)) : Number((share * 100).toFixed(1))}%`;
 
+/** Writes a limit's default name, such as "tokens-3600s", as "tokens per hour". @param {string} name */
+export function limitName(name) {
+  const [, unit = "", digits] = /^(?:([a-z-]+)-)?(\d+)s$/.exec(name) ?? [];
+  if (!digits) return name;
+  const units = Object.entries({ day: 86400, hour: 3600, minute: 60, second: 1 });
+  const [word, length] = units.find(([, length]) => Number(digits) % length === 0) ?? units[3];
+  const n = Number(digits) / length;
+  return `${unit} per ${n === 1 ? word : `${n} ${word}s`}`.trim();
+}
+
 /** @param {number} seconds */
 export function duration(seconds) {
   if (seconds === 0) return "0";
