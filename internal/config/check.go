@@ -152,6 +152,10 @@ func (c *Clients) check(d *decoder, n *yaml.Node) {
 
 func (j *JWT) check(d *decoder, n *yaml.Node) {
 	const shortestSecret = 32 // RFC 7518, section 3.2
+	if j.Secret.IsSet() {     // unlike other values it keeps its spaces, since the issuer signs with every byte
+		text, _ := d.text(d.at(n, "secret"), "secret")
+		j.Secret = NewSecret(text)
+	}
 	stated := slices.DeleteFunc([]string{"secret", "public_key", "jwks_url"}, func(key string) bool { return !d.has(n, key) })
 	switch {
 	case len(stated) != 1:

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
-	"regexp"
 	"runtime"
-	"strings"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v4"
@@ -17,8 +15,7 @@ const (
 	maxClients      = 1_000_000
 	maxClientsBytes = 256 << 20
 	// maxBreaks bounds the lines and commas of a clients file, and so the parser's memory, before it is parsed.
-	maxBreaks  = 16 * maxClients
-	batchBytes = 128 << 10
+	maxBreaks = 16 * maxClients
 	// MaxAPIKey is the most bytes in an API key.
 	MaxAPIKey = 1024
 )
@@ -37,7 +34,7 @@ func (c *Client) check(d *decoder, n *yaml.Node) {
 	d.checkName(n, "tenant", c.Tenant)
 	d.checkName(n, "user", c.User)
 	entry := listing{account: &account, at: d.position(n)}
-	key, digest := strings.TrimSpace(c.APIKey.Reveal()), strings.TrimSpace(c.APIKeySHA256.Reveal())
+	key, digest := c.APIKey.Reveal(), c.APIKeySHA256.Reveal()
 	switch {
 	case key != "" && digest != "":
 		d.errorf(n, "a client has both api_key and api_key_sha256; keep one")
@@ -54,7 +51,7 @@ func (c *Client) check(d *decoder, n *yaml.Node) {
 		}
 		entry.digest = Digest(sum)
 		d.listed = append(d.listed, entry)
-	case c.APIKey.IsSet() || c.APIKeySHA256.IsSet() || !d.has(n, "api_key") && !d.has(n, "api_key_sha256"):
+	case !d.has(n, "api_key") && !d.has(n, "api_key_sha256"):
 		d.errorf(n, "a client needs \"api_key\" or \"api_key_sha256\"")
 	}
 }
@@ -100,17 +97,16 @@ func (d *decoder) clientsFile(name string, data []byte) bool {
 		group    errgroup.Group
 		mistakes atomic.Int64
 		parts    []*decoder
-		line     int
 	)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, batch := range batches {
 		if mistakes.Load() > maxProblems {
 			break
 		}
-		part := &decoder{Options: d.Options, file: name, firstLine: line}
-		parts, line = append(parts, part), line+bytes.Count(batch, []byte("\n"))
+		part := &decoder{Options: d.Options, file: name, offset: batch.offset}
+		parts = append(parts, part)
 		group.Go(func() error {
-			part.clientEntries(batch)
+			part.clientEntries(batch.text)
 			mistakes.Add(int64(len(part.problems)))
 			return nil
 		})
@@ -140,33 +136,4 @@ func (d *decoder) clientEntries(text []byte) {
 	for _, item := range items(root) {
 		d.into(item, new(Client), "a client")
 	}
-}
-
-var (
-	firstItemPattern = regexp.MustCompile(`(?m)^ *- `)
-	aliasPattern     = regexp.MustCompile(`[-:,\[] *\*[^ ]`)
-)
-
-// splitList cuts a list written with dashes between its entries, and counts them. Any other list stays whole, as
-// does one whose entries may refer to each other.
-func splitList(data []byte) (batches [][]byte, entries int) {
-	dash := firstItemPattern.Find(data[:min(len(data), batchBytes)])
-	if dash == nil {
-		return [][]byte{data}, 0
-	}
-	marker := append([]byte("\n"), dash...)
-	if entries = bytes.Count(data, marker); bytes.HasPrefix(data, dash) {
-		entries++
-	}
-	if bytes.Contains(data, []byte("&")) && bytes.Contains(data, []byte("*")) && aliasPattern.Match(data) {
-		return [][]byte{data}, entries
-	}
-	for len(data) > batchBytes {
-		i := bytes.Index(data[batchBytes:], marker)
-		if i < 0 {
-			break
-		}
-		batches, data = append(batches, data[:batchBytes+i+1]), data[batchBytes+i+1:]
-	}
-	return append(batches, data), entries
 }

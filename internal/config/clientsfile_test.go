@@ -18,6 +18,15 @@ func manyClients(n int, indent string) string {
 	return text.String()
 }
 
+// manyInJSON is the start of an array.
+func manyInJSON(n int, space string) string {
+	text := []byte("[")
+	for i := range n {
+		text = fmt.Appendf(text, `{"id": "client-%d", "api_key": "key-%032[1]d", "plan": "pro"},%s`, i, space)
+	}
+	return string(text)
+}
+
 // withClients writes a policy and its clients file, and returns the policy's path.
 func withClients(t testing.TB, clients string) string {
 	t.Helper()
@@ -34,14 +43,16 @@ func TestClientsFileForms(t *testing.T) {
 	digest := sha256.Sum256([]byte("0123"))
 	const last = "- {id: last, api_key: 0123, plan: pro}\n"
 	for name, text := range map[string]string{
-		"list":         last,
-		"one entry":    last[2:],
-		"JSON":         `[{"id": "last", "api_key": "0123", "plan": "pro", "tenant": null}]`,
-		"digest":       fmt.Sprintf("- {id: last, api_key_sha256: %X, plan: pro}", digest),
-		"as in policy": "clients:\n  list:\n    " + last,
-		"long":         "\ufeff# keys\r\n" + strings.ReplaceAll(manyClients(severalBatches, "")+last, "\n", "\r\n"),
-		"long, nested": "clients:\n" + manyClients(severalBatches, "  ") + "  " + last,
-		"far alias":    "- {id: first, api_key: k, plan: &p pro}\n" + manyClients(severalBatches, "") + strings.Replace(last, "pro", "*p", 1),
+		"list":                  last,
+		"one entry":             last[2:],
+		"JSON":                  `[{"id": "last", "api_key": "0123", "plan": "pro", "tenant": null}]`,
+		"digest":                fmt.Sprintf("- {id: last, api_key_sha256: %X, plan: pro}", digest),
+		"as in policy":          "clients:\n  list:\n    " + last,
+		"long":                  "\ufeff# keys\r\n" + strings.ReplaceAll(manyClients(severalBatches, "")+last, "\n", "\r\n"),
+		"long, nested":          "clients:\n" + manyClients(severalBatches, "  ") + "  " + last,
+		"long JSON after space": "\n  " + manyInJSON(severalBatches, "") + `{"id": "last", "api_key": "0123", "plan": "pro"}]`,
+		"long JSON":             manyInJSON(severalBatches, "\n") + `{"id": "last", "api_key": "0123", "plan": "pro"}]`,
+		"far alias":             "- {id: first, api_key: k, plan: &p pro}\n" + manyClients(severalBatches, "") + strings.Replace(last, "pro", "*p", 1),
 	} {
 		p, err := Load(withClients(t, text), Options{})
 		if err != nil {
@@ -55,7 +66,10 @@ func TestClientsFileForms(t *testing.T) {
 
 func TestClientsFileErrors(t *testing.T) {
 	long := manyClients(severalBatches, "")
+	oneLine := manyInJSON(severalBatches, " ")
 	for text, want := range map[string]string{
+		oneLine + `{"id": "b"}]`:                          fmt.Sprintf("clients.yaml:1:%d: a client needs", len(oneLine)+1),
+		manyInJSON(severalBatches, "\n") + `{"id": "b"}]`: "clients.yaml:4001:1: a client needs",
 		"":                                    "clients.yaml:1:1: the file is empty",
 		long + "- {id: b, apikey: hunter2}":   `clients.yaml:12001:11: unknown key "apikey"`,
 		long + "- {id: b, api_key: \"hunter2": "clients.yaml:12001: … not valid YAML",

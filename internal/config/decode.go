@@ -15,9 +15,9 @@ const maxProblems = 100
 // decoder fills typed values from a tree of nodes, and goes on after a mistake so as to find them all.
 type decoder struct {
 	Options
-	file      string
-	firstLine int      // lines of the file that come before the text being read
-	flags     []string // in place of a file: the flag behind each "line"
+	file   string
+	offset          // of the text being read, within the file
+	flags  []string // in place of a file: the flag behind each "line"
 
 	problems, warnings Problems
 	// mistakes counts every error, also those left out of problems.
@@ -39,8 +39,10 @@ type checked interface {
 
 func (d *decoder) position(n *yaml.Node) Position {
 	switch {
+	case d.flags == nil && n.Line == 1:
+		return Position{d.file, d.lines + 1, d.columns + n.Column}
 	case d.flags == nil:
-		return Position{d.file, d.firstLine + n.Line, n.Column}
+		return Position{d.file, d.lines + n.Line, n.Column}
 	case n.Line == 0:
 		return Position{}
 	}
@@ -168,7 +170,7 @@ func isForOthers(key string) bool { return strings.HasPrefix(key, "x-") || key =
 func (d *decoder) describe(n *yaml.Node, t reflect.Type, key string) string {
 	switch t {
 	case reflect.TypeFor[Rule]():
-		if name := d.child(n, "name"); name != nil && name.Value != "" {
+		if name := d.child(n, "name"); name != nil && !isNull(name) && name.Value != "" {
 			return fmt.Sprintf("rule %.60q", name.Value)
 		}
 		return "a rule"

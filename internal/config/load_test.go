@@ -155,6 +155,20 @@ func TestAPIKeyStaysTheTextTyped(t *testing.T) {
 	}
 }
 
+func TestJSONEscapes(t *testing.T) {
+	p := mustParse(t, `{"message": "\ud83d\udea6 caf\u00e9 a\/b \\ud83d\\udea6", "rules": {"name": "a", "limits": "1\/s"}}`)
+	if want := `🚦 café a/b \ud83d\udea6`; p.Message != want {
+		t.Errorf("got %q, want %q", p.Message, want)
+	}
+}
+
+func TestOnlyASigningSecretKeepsItsLineBreak(t *testing.T) {
+	p := mustParse(t, oneRule+`admin: {listen: 9090, token: "a\n"}`+"\n"+`clients: {jwt: {secret: "a\n"}}`)
+	if token, signing := p.Admin.Token.Reveal(), p.Clients.JWT.Secret.Reveal(); token != "a" || signing != "a\n" {
+		t.Errorf("got %q and %q", token, signing)
+	}
+}
+
 func TestSecretsNeverPrint(t *testing.T) {
 	p := mustParse(t, everything)
 	var out strings.Builder

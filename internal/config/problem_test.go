@@ -43,6 +43,8 @@ func TestErrors(t *testing.T) {
 		{oneRule + "message: caf\xe9 ferm\xe9\n", "p.yaml:2: … save the file as UTF-8"},
 		{oneRule + "---\n" + oneRule, "p.yaml:2:1: a second document"},
 		{rule("match: {paths: [/users/{id}]}, limits: 1/s"), "put quotes around a value that has braces"},
+		{"listen:\u00a08080\n" + oneRule, "no-break space"},
+		{"// limits\n" + oneRule, "a comment starts with #"},
 		{bomb, "aliases repeat this too often"},
 		{"rules: " + strings.Repeat("[", 100_000), "nested more than 32 deep"},
 		{"skip: &m {except: *m}\n" + oneRule, "inside its own anchor"},

@@ -2,9 +2,11 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -20,6 +22,7 @@ const (
 
 // parse returns the one document in data, or nil after reporting why not.
 func (d *decoder) parse(data []byte) *yaml.Node {
+	data = joinSurrogates(data)
 	loader, err := yaml.NewLoader(bytes.NewReader(data), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
 	var root *yaml.Node
 	for err == nil {
@@ -44,6 +47,22 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 		}
 	}
 	return nil
+}
+
+var escapePattern = regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u....`)
+
+// joinSurrogates rewrites the one thing in JSON that the YAML parser refuses: a character escaped as a UTF-16 pair.
+func joinSurrogates(data []byte) []byte {
+	if !bytes.Contains(data, []byte(`\u`)) || !json.Valid(data) {
+		return data
+	}
+	return escapePattern.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var text string
+		if len(escape) == 2 || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &text) != nil {
+			return escape
+		}
+		return []byte(text)
+	})
 }
 
 // withinBounds walks the tree as the decoder will, so that the decoder need not guard against aliases that multiply
@@ -78,14 +97,14 @@ func (d *decoder) syntaxError(data []byte, err error) {
 	}
 	at := &yaml.Node{Line: load.Mark.Line, Column: load.Mark.Column}
 	if at.Line == 0 {
-		before := data[:min(load.Mark.Index, len(data))]
-		at.Line, at.Column = 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
+		o := offset{}.after(data[:min(load.Mark.Index, len(data))])
+		at.Line, at.Column = o.lines+1, o.columns+1
 	}
-	line := lineOf(data, at.Line)
+	before, line := lineOf(data, at.Line-1), lineOf(data, at.Line)
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t-"))]
 	message := "not valid YAML: " + load.Message
 	if load.ContextMark.Line > 0 && load.ContextMark.Line != at.Line {
-		message += fmt.Sprintf(" (%s that starts on line %d)", load.ContextMsg, d.firstLine+load.ContextMark.Line)
+		message += fmt.Sprintf(" (%s that starts on line %d)", load.ContextMsg, d.lines+load.ContextMark.Line)
 	}
 	switch {
 	case load.Stage == yaml.ReaderStage:
@@ -97,6 +116,12 @@ func (d *decoder) syntaxError(data []byte, err error) {
 	case strings.Contains(indent, "\t") && !strings.Contains(load.ContextMsg, "flow"):
 		at.Column = 1 + strings.Index(indent, "\t")
 		message = "a tab cannot indent YAML; write spaces"
+	case strings.Contains(line+before, "\u00a0"):
+		message += "; this line or the one before has a no-break space, so retype its spaces"
+	case strings.HasPrefix(strings.TrimSpace(line), "//") || strings.HasPrefix(strings.TrimSpace(before), "//"):
+		message += "; a comment starts with #, not //"
+	case strings.HasPrefix(line, "```"):
+		message += "; remove the Markdown fence"
 	case strings.Contains(line, "${") || strings.Contains(line, "/{"):
 		message += "; inside [ ] or { }, put quotes around a value that has braces"
 	case strings.ContainsAny(line, "*@%`"):

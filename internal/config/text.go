@@ -37,10 +37,10 @@ func (d *decoder) text(n *yaml.Node, key string) (string, bool) {
 		d.errorf(n, "%s starts with !, which YAML reads as a tag; put quotes around it", key)
 	case d.flags == nil && strings.Contains(text, "${"):
 		text = variablePattern.ReplaceAllStringFunc(text, func(ref string) string { return d.variable(n, ref) })
-		if text == "" && d.mistakes == before {
+		if strings.TrimSpace(text) == "" && d.mistakes == before {
 			d.errorf(n, "%s is empty, because %s is; give the variable a value", key, n.Value)
 		}
-	case text == "" || isNull(n):
+	case strings.TrimSpace(text) == "" || isNull(n):
 		d.errorf(n, "%s is empty; give it a value, or leave it out", key)
 	}
 	return text, d.mistakes == before
@@ -124,12 +124,8 @@ func setText(v reflect.Value, text string, f *field) error {
 }
 
 func parseText(v reflect.Value, text string) (err error) {
-	trimmed := strings.TrimSpace(text)
+	trimmed := strings.TrimSpace(text) // a value from a file of secrets often ends in a line break
 	switch target := v.Addr().Interface().(type) {
-	case *string:
-		*target = text
-	case *Secret:
-		*target = NewSecret(text)
 	case *time.Duration:
 		*target, err = parseDuration(trimmed)
 	case *netip.Prefix:
