@@ -43,7 +43,7 @@ func (m *Match) overlaps(other *Match) bool {
 	}
 	return !m.excepts(other) && !other.excepts(m) && anyShared(m.Methods, other.Methods, methodCovers) &&
 		anyShared(m.Hosts, other.Hosts, match.Glob) && anyShared(m.Models, other.Models, match.Glob) &&
-		anyShared(m.Paths, other.Paths, match.PathCovers)
+		anyShared(m.Paths, other.Paths, match.PathsOverlap)
 }
 
 // excepts reports whether one of m's exceptions takes everything that other would match without its own.

@@ -24,6 +24,8 @@ func anyVariable(name string) (string, bool) {
 		if strings.HasSuffix(name, "URL") || strings.HasSuffix(name, "STORE") {
 			return "redis://127.0.0.1:6379", true
 		}
+	case strings.HasSuffix(name, "LISTEN"), strings.HasSuffix(name, "ADMIN"), strings.HasSuffix(name, "ADDR"):
+		return "127.0.0.1:0", true
 	case strings.HasSuffix(name, "URL"), strings.HasSuffix(name, "UPSTREAM"):
 		return "http://127.0.0.1:3000", true
 	}

@@ -182,17 +182,17 @@ var (
 // parseDuration reads what time.ParseDuration does, and days, and units that are spelled out.
 func parseDuration(text string) (time.Duration, error) {
 	short := strings.ReplaceAll(text, " ", "")
-	scale := time.Duration(1)
+	scale := int64(1)
 	if m := durationPattern.FindStringSubmatch(text); m != nil {
 		if short = m[1] + strings.ToLower(m[3]+m[4]+m[5]); m[2] != "" {
 			short, scale = m[1]+"h", 24
 		}
 	}
 	duration, err := time.ParseDuration(short)
-	if err != nil || duration.Abs() > math.MaxInt64/scale {
+	if err != nil || int64(duration.Abs()) > math.MaxInt64/scale {
 		return 0, fmt.Errorf("%q is not a duration; write a number and a unit, such as 100ms, 30s, 5m or 1h", text)
 	}
-	return duration * scale, nil
+	return time.Duration(int64(duration) * scale), nil
 }
 
 // parseURL quotes nothing in its errors, since a URL may hold a password or a key.
