@@ -1,0 +1,12 @@
+http:
+  routers:
+    api: {rule: "PathPrefix(`/`)", service: api, middlewares: [limit]}
+  middlewares:
+    limit:
+      rateLimit:
+        average: {rate}
+        burst: {rate}
+  services:
+    api:
+      loadBalancer:
+        servers: [{url: "http://{upstream}"}]
