@@ -62,10 +62,11 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 // AllowN charges cost to key if every limit admits it now, and otherwise
 // charges nothing. A cost of 0 fits any limit but 0; a negative one is an error.
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
-	limit, retryAfter, remaining, reset := (*engine.Limiter)(l).AllowOnly(key, cost)
+	store, limit := (*engine.Limiter)(l).Inline(cost)
 	if limit == nil {
 		return AllowAll(ctx, l.Charge(key, cost))
 	}
+	retryAfter, remaining, reset := store.TakeOne(limit, key, cost)
 	d.Allowed, d.Limit, d.Remaining, d.Reset = retryAfter == 0, limit.Capacity, remaining, time.UnixMicro(reset)
 	if !d.Allowed {
 		d.Outcome, d.RetryAfter = Refused, time.Duration(retryAfter)*time.Microsecond

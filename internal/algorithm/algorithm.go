@@ -35,6 +35,8 @@ type Params struct {
 	Queue    int64 // LeakyBucket: how many turns a request may wait
 	Interval int64 // GCRA and LeakyBucket: nanoseconds per unit of cost
 	Location *time.Location
+
+	byN, byPeriod, byInterval divisor
 }
 
 // State is one key's use of one limit. The zero value is fresh. Each
@@ -150,6 +152,37 @@ func (p *Params) Add(s *State, cost int64) (ticket int64) {
 	return s.Last
 }
 
+// Take is Advance, then Wait with no queueing, then Add if that is 0. It also
+// returns InUse, and whether s has to be stored.
+func (p *Params) Take(s *State, now, cost int64) (wait, inUse int64, changed bool) {
+	// A bucket with room to spare is nearly every call, and needs no dispatch.
+	switch {
+	case now < s.Last:
+	case p.Kind == TokenBucket && s.Used+cost < p.Capacity:
+		if now < s.Fresh {
+			p.bucketAdvance(s, now)
+		} else {
+			s.Used, s.Part = 0, 0
+		}
+		s.Used += cost
+		refill, _ := p.byN.mulDiv(s.Used, p.Period, s.Part+p.N-1)
+		s.Last, s.Fresh = now, now+refill
+		return 0, s.Used + min(s.Part, 1), true
+	case p.Kind == GCRA:
+		if after := max((s.Fresh-now)*1000-s.Part, 0) + cost*p.Interval; after <= p.Capacity*p.Interval {
+			s.Last = now
+			setOwed(s, after)
+			inUse, _ = p.byInterval.div(after + p.Interval - 1)
+			return 0, inUse, true
+		}
+	}
+	changed = p.Advance(s, now)
+	if wait = p.Wait(s, cost, 0); wait == 0 {
+		p.Add(s, cost)
+	}
+	return wait, p.InUse(s), changed || wait == 0
+}
+
 // Refund gives back amount of the charge that returned ticket.
 func (p *Params) Refund(s *State, amount, ticket int64) {
 	amount = min(amount, MaxUse*p.Capacity)
@@ -185,7 +218,8 @@ func (p *Params) InUse(s *State) int64 {
 	case TokenBucket:
 		return s.Used + min(s.Part, 1)
 	case GCRA, LeakyBucket:
-		return ceilDiv(owed(s), p.Interval)
+		turns, _ := p.byInterval.div(owed(s) + p.Interval - 1)
+		return turns
 	case SlidingCounter:
 		return p.counterEstimate(s)
 	}

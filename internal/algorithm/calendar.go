@@ -16,7 +16,8 @@ const (
 // next one.
 func (p *Params) WindowEnd(t int64) int64 {
 	if p.Calendar == NoCalendar {
-		return t - t%p.Period + p.Period
+		_, into := p.byPeriod.div(t)
+		return t - into + p.Period
 	}
 	at := time.UnixMicro(t).In(p.Location)
 	year, month, day := at.Date()

@@ -17,7 +17,7 @@ func (p *Params) counterAdvance(s *State, now int64) {
 }
 
 func (p *Params) counterEstimate(s *State) int64 {
-	weighted, _ := mulDiv(s.Part, p.WindowEnd(s.Last)-s.Last, 0, p.Period)
+	weighted, _ := p.byPeriod.mulDiv(s.Part, p.WindowEnd(s.Last)-s.Last, 0)
 	return s.Used + weighted
 }
 

@@ -102,7 +102,12 @@ func (s Spec) Compile() (Params, error) {
 	if err != nil {
 		return Params{}, fmt.Errorf("limit %s: %w", s, err)
 	}
-	return p, nil
+	return p.withDivisors(), nil
+}
+
+func (p Params) withDivisors() Params {
+	p.byN, p.byPeriod, p.byInterval = newDivisor(p.N), newDivisor(p.Period), newDivisor(p.Interval)
+	return p
 }
 
 func (s Spec) checkRate() error {
@@ -185,5 +190,5 @@ func (p Params) Share(instances int64) Params {
 	if p.Interval != 0 {
 		p.Interval = ceilDiv(p.Period*1000, p.N)
 	}
-	return p
+	return p.withDivisors()
 }

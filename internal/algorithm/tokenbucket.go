@@ -14,7 +14,7 @@ func (p *Params) bucketAdvance(s *State, now int64) {
 		s.Used, s.Part, s.Fresh = 0, 0, now
 		return
 	}
-	whole, part := mulDiv(elapsed, p.N, 0, p.Period)
+	whole, part := p.byPeriod.mulDiv(elapsed, p.N, 0)
 	s.Used, s.Part = s.Used-whole, s.Part-part
 	if s.Part < 0 {
 		s.Used, s.Part = s.Used-1, s.Part+p.Period
@@ -29,7 +29,7 @@ func (p *Params) bucketWait(s *State, need int64) int64 {
 	if short < 0 {
 		return 0
 	}
-	wait, _ := mulDiv(short, p.Period, s.Part+p.N-1, p.N)
+	wait, _ := p.byN.mulDiv(short, p.Period, s.Part+p.N-1)
 	return wait
 }
 

@@ -126,13 +126,11 @@ func (l *Limiter) Observer() *observe.Observer { return l.observer }
 // Backend is where the limiter keeps its state.
 func (l *Limiter) Backend() *Backend { return l.backend }
 
-// AllowOnly is Allow for the commonest case, one limit in memory, without the
-// cost of building a Decision. If the limit is nil it has done nothing. The
-// call is admitted when retryAfter is 0. Times are in microseconds.
-func (l *Limiter) AllowOnly(key string, cost int64) (limit *store.Limit, retryAfter, remaining, reset int64) {
+// Inline returns the store and limit for memory.TakeOne, if that can stand in
+// for Allow at this cost: the commonest call, without building a Decision.
+func (l *Limiter) Inline(cost int64) (*memory.Store, *store.Limit) {
 	if l == nil || l.only == nil || cost < 1 || cost > l.only.Capacity {
-		return nil, 0, 0, 0
+		return nil, nil
 	}
-	retryAfter, remaining, reset = l.backend.local.TakeOne(l.only, key, cost)
-	return l.only, retryAfter, remaining, reset
+	return l.backend.local, l.only
 }

@@ -96,6 +96,8 @@ func Inline(l *store.Limit) bool {
 // 1 to its MaxNeed. It leaves out the batching, which most calls do not need.
 // The call is admitted when retryAfter is 0.
 func (s *Store) TakeOne(l *store.Limit, key string, cost int64) (retryAfter, remaining, reset int64) {
+	// The clock is slow, and reading it first overlaps it with the lookup.
+	now := s.clock.now()
 	h := maphash.String(s.seed, key)
 	sh, tag := &s.shards[h%shardCount], tagOf(h, l)
 	sh.mu.Lock()
@@ -104,19 +106,17 @@ func (s *Store) TakeOne(l *store.Limit, key string, cost int64) (retryAfter, rem
 		s.trim()
 		sh.mu.Lock()
 	}
-	// Read under the lock, time never runs backwards for a key.
-	now := s.clock.now()
 	at := sh.find(tag)
 	var state algorithm.State
 	at.unpack(&state)
-	changed := l.Advance(&state, now)
-	if retryAfter = l.Wait(&state, cost, 0); retryAfter == 0 {
-		l.Add(&state, cost)
-		changed = true
-	} else {
+	if now < state.Last || at.tag == 0 {
+		// Another call, or a sweep, may have come between the clock and the lock.
+		now = s.clock.now()
+	}
+	retryAfter, inUse, changed := l.Take(&state, now, cost)
+	if retryAfter > 0 {
 		retryAfter += state.Last - now
 	}
-	inUse := l.InUse(&state)
 	if changed {
 		sh.put(at, tag|marks(l, inUse), &state)
 	}

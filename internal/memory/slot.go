@@ -42,17 +42,14 @@ func tagOf(keyHash uint64, l *store.Limit) uint64 {
 
 // marks is the share and class part of a tag.
 func marks(l *store.Limit, inUse int64) uint64 {
-	share := uint64(maxShare)
-	if inUse < l.Capacity {
-		share = uint64(int64(float64(inUse*maxShare) / float64(l.Capacity)))
-	}
+	class := uint64(draining)
 	switch l.Kind {
 	case algorithm.FixedWindow:
-		return share<<classBits | standing
+		class = standing
 	case algorithm.SlidingLog:
-		return share<<classBits | logged
+		class = logged
 	}
-	return share<<classBits | draining
+	return uint64(min(int64(float32(inUse*maxShare)/float32(l.Capacity)), maxShare))<<classBits | class
 }
 
 func (s *slot) pack(state *algorithm.State) {
