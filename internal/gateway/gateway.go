@@ -27,6 +27,9 @@ type Options struct {
 	PreserveHost bool
 	// OnError sets headers, such as those of CORS, on a 502 or 504. It may be nil.
 	OnError func(reply, request http.Header) bool
+	// Explain may answer for an error of Transport, and reports whether it did.
+	// It may be nil.
+	Explain func(http.ResponseWriter, *http.Request, error) bool
 	Log     *slog.Logger
 }
 
@@ -92,6 +95,9 @@ func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	if r.Context().Err() != nil {
 		wire.WriteError(w, http.StatusServiceUnavailable, "REQUEST_CANCELLED", "The request ended before the upstream answered.")
+		return
+	}
+	if p.Explain != nil && p.Explain(w, r, err) {
 		return
 	}
 	if withURL, ok := errors.AsType[*url.Error](err); ok {

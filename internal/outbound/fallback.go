@@ -30,8 +30,11 @@ type FallbackConfig struct {
 	// SpillAfter is how long a call queues for a target that is not its last.
 	// With 0 it leaves only one that refuses or fails.
 	SpillAfter time.Duration
-	Observer   *observe.Observer
-	Log        *slog.Logger
+	// Strip, if set, removes credentials that are in unusual places from a
+	// request to a target that must not see them.
+	Strip    func(*http.Request)
+	Observer *observe.Observer
+	Log      *slog.Logger
 }
 
 // A Fallback sends each call to the first of its targets that answers.
@@ -64,7 +67,7 @@ func NewFallback(next http.RoundTripper, c FallbackConfig) (*Fallback, error) {
 		// A caller's credentials are meant for the first target's host.
 		first := c.Targets[0]
 		trusted := t.Key == "" && (mirrors || first.Key == "" && first.URL.Host == t.URL.Host)
-		f.targets = append(f.targets, &target{t, pacer, trusted})
+		f.targets = append(f.targets, &target{t, pacer, trusted, c.Strip})
 	}
 	return f, nil
 }

@@ -51,6 +51,7 @@ type target struct {
 	pacer *Pacer
 	// trusted targets get the caller's credentials.
 	trusted bool
+	strip   func(*http.Request)
 }
 
 func (t Target) check() error {
@@ -156,6 +157,9 @@ func (t *target) rewrite(c *call, u *url.URL) (body []byte, err error) {
 
 // address points req at t, with the credentials that t is to see and no others.
 func (t *target) address(req *http.Request) {
+	if !t.trusted && t.strip != nil {
+		t.strip(req)
+	}
 	u := *t.URL
 	u.Path = strings.TrimSuffix(u.Path, "/") + req.URL.Path
 	u.RawPath = strings.TrimSuffix(t.URL.EscapedPath(), "/") + req.URL.EscapedPath()
@@ -173,7 +177,10 @@ func (t *target) address(req *http.Request) {
 	req.URL, req.Host = &u, ""
 
 	if !t.trusted {
-		maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return isCredential(name) })
+		maps.DeleteFunc(req.Header, func(name string, _ []string) bool {
+			// An override would turn a request that was admitted into another.
+			return isCredential(name) || t.Admit != nil && strings.Contains(name, "-Method")
+		})
 	}
 	if t.API == Anthropic {
 		req.Header.Set("Anthropic-Version", cmp.Or(req.Header.Get("Anthropic-Version"), "2023-06-01"))

@@ -75,6 +75,9 @@ func (e *Enforcer) Current() *Set { return e.current.Load() }
 // the instance rules and of outages.
 func (e *Enforcer) Memory() *memory.Store { return e.shared.Local() }
 
+// Backend returns where the shared rules count, for other limits to count there too.
+func (e *Enforcer) Backend() *engine.Backend { return e.shared }
+
 // Close releases the store that Open connected to.
 func (e *Enforcer) Close() error { return e.close() }
 

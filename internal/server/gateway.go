@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/relay"
 	"github.com/sluice/sluice/internal/wire"
 )
 
@@ -14,7 +15,10 @@ import (
 const Gateway = "gateway"
 
 // An upstream is where one policy sends admitted requests.
-type upstream struct{ http.Handler }
+type upstream struct {
+	http.Handler
+	relay *relay.Relay // nil without upstreams
+}
 
 func (s *Server) openGateway() error {
 	if !s.policy.HasGateway() {
@@ -55,6 +59,18 @@ func (s *Server) route(p *config.Policy) error {
 	if p.Upstream != nil {
 		handler = gateway.New(p.Upstream, options)
 	}
-	s.upstream.Store(&upstream{handler})
+	if len(p.Upstreams) == 0 {
+		s.upstream.Store(&upstream{Handler: handler})
+		return nil
+	}
+	var previous *relay.Relay
+	if running := s.upstream.Load(); running != nil {
+		previous = running.relay
+	}
+	routes, err := relay.New(p, handler, relay.Options{Gateway: options, Enforcer: s.enforcer, Listen: s.policy.Listen, Observer: s.observer}, previous)
+	if err != nil {
+		return err
+	}
+	s.upstream.Store(&upstream{routes, routes})
 	return nil
 }
