@@ -40,3 +40,6 @@ func (b *Backend) Local() *memory.Store { return b.local }
 
 // Shared reports whether the state lives outside this process.
 func (b *Backend) Shared() bool { return b.remote != nil }
+
+// WithLocal returns a backend on the same shared store that falls back on local.
+func (b *Backend) WithLocal(local *memory.Store) *Backend { return NewBackend(b.remote, local) }

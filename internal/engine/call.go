@@ -34,6 +34,12 @@ func Allow(ctx context.Context, charges ...Charge) (Decision, error) {
 	return d, err
 }
 
+// Allow is the function Allow, reusing the memory of d.
+func (d *Decision) Allow(ctx context.Context, charges ...Charge) error {
+	*d = Decision{Items: d.Items[:0]}
+	return d.call(ctx, verb{op: store.Take, reports: true}, charges)
+}
+
 // Peek gives the decision that Reserve would give, and charges nothing.
 func Peek(ctx context.Context, charges ...Charge) (Decision, error) {
 	return PeekWithin(ctx, NoDeadline, charges...)

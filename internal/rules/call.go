@@ -6,10 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
-	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/match"
@@ -45,25 +43,9 @@ const (
 	Record             // charge after the fact, into debt if need be; instance rules play no part
 )
 
-// Hit is a rule that limits the request.
-type Hit struct {
-	Rule *Rule
-	Tier *Tier
-	Key  string
-}
-
-// Layer is the rules that are decided together, in one engine call.
-type Layer struct {
-	// Hits and Charges are parallel.
-	Hits     []Hit
-	Charges  []engine.Charge
-	Decision engine.Decision
-	// Reservation is nil unless the layer has admitted the request in Spend mode.
-	Reservation *engine.Reservation
-}
-
 // Call is one request's way through a policy: Begin, Bind, Decide and, however
-// those ended, Finish. The zero value is ready, and a Call may be used again.
+// those ended, Finish. The zero value is ready, and a Call may be used again,
+// which overwrites its slices and the items of its decisions.
 type Call struct {
 	Set     *Set
 	Request Request
@@ -75,19 +57,24 @@ type Call struct {
 	Instance Layer
 	Layer
 
+	progress
+	matched []int // in Set.Rules; the model is not yet taken into account
+	scratch []byte
+}
+
+// progress is what a call has worked out so far.
+type progress struct {
 	began    time.Time // zero without an observer
 	screened bool      // an outer handler applied the instance rules, and shows their headers
 	target   match.Request
-	matched  []int // in Set.Rules; the model is not yet taken into account
 	body     keyBody
 	address  string
 	lastKey  string
-	scratch  []byte
 }
 
 // Run takes a request as far as its decision. It does not wait out Delay.
 func (c *Call) Run(ctx context.Context, set *Set, r Request, mode Mode) *Problem {
-	if problem := c.Begin(ctx, set, r, mode); problem != nil {
+	if problem := c.begin(ctx, set, &r, mode); problem != nil {
 		return problem
 	}
 	if problem := c.Bind(); problem != nil {
@@ -98,6 +85,10 @@ func (c *Call) Run(ctx context.Context, set *Set, r Request, mode Mode) *Problem
 
 // Begin matches the request, applies the instance rules and identifies the client.
 func (c *Call) Begin(ctx context.Context, set *Set, r Request, mode Mode) *Problem {
+	return c.begin(ctx, set, &r, mode)
+}
+
+func (c *Call) begin(ctx context.Context, set *Set, r *Request, mode Mode) *Problem {
 	if problem := c.open(set, r, mode); problem != nil {
 		return problem
 	}
@@ -107,19 +98,18 @@ func (c *Call) Begin(ctx context.Context, set *Set, r Request, mode Mode) *Probl
 	return c.identify(ctx)
 }
 
-func (c *Call) reset(set *Set, r Request, mode Mode) {
-	*c = Call{
-		Set: set, Request: r, Mode: mode,
-		Instance: Layer{Hits: c.Instance.Hits[:0], Charges: c.Instance.Charges[:0]},
-		Layer:    Layer{Hits: c.Hits[:0], Charges: c.Charges[:0]},
-		matched:  c.matched[:0], scratch: c.scratch,
-	}
+// reset starts c afresh, and keeps the memory of its slices.
+func (c *Call) reset(set *Set, r *Request, mode Mode) {
+	c.Set, c.Request, c.Mode, c.Client, c.Skipped, c.Preflight = set, *r, mode, identity.Client{}, false, false
+	c.Instance.clear()
+	c.Layer.clear()
+	c.progress, c.matched = progress{}, c.matched[:0]
 	if set != nil && set.Observer != nil {
 		c.began = time.Now()
 	}
 }
 
-func (c *Call) open(set *Set, r Request, mode Mode) *Problem {
+func (c *Call) open(set *Set, r *Request, mode Mode) *Problem {
 	c.reset(set, r, mode)
 	path, err := match.ParsePath(r.Path)
 	if err != nil {
@@ -254,11 +244,6 @@ func (c *Call) bind(layer *Layer, rule *Rule, cost int64) *Problem {
 	return nil
 }
 
-func (l *Layer) add(hit Hit, cost int64) {
-	l.Hits = append(l.Hits, hit)
-	l.Charges = append(l.Charges, engine.Charge{Limiter: hit.Tier.Limiter, Key: hit.Key, Cost: engine.Requests(cost)})
-}
-
 // Decide puts Charges to the store, all or none.
 func (c *Call) Decide(ctx context.Context) *Problem {
 	problem := c.decide(ctx, &c.Layer)
@@ -270,19 +255,17 @@ func (c *Call) decide(ctx context.Context, l *Layer) *Problem {
 	if len(l.Charges) == 0 {
 		return nil
 	}
-	var maxWait time.Duration
-	if !c.Request.NoWait {
-		maxWait = engine.MaxWait(ctx)
-	}
 	var err error
-	switch c.Mode {
-	case Peek:
-		l.Decision, err = engine.PeekWithin(ctx, maxWait, l.Charges...)
-	case Record:
+	switch {
+	case c.Mode == Peek:
+		l.Decision, err = engine.PeekWithin(ctx, c.maxWait(ctx), l.Charges...)
+	case c.Mode == Record:
 		l.Decision, err = engine.Record(ctx, l.Charges...)
-	case Spend:
+	case !l.unsettled:
+		err = l.Decision.Allow(ctx, l.Charges...)
+	default:
 		var r *engine.Reservation
-		if r, err = engine.Reserve(ctx, maxWait, l.Charges...); err == nil {
+		if r, err = engine.Reserve(ctx, c.maxWait(ctx), l.Charges...); err == nil {
 			if l.Decision = r.Decision; r.Outcome == engine.Allowed {
 				l.Reservation = r
 			}
@@ -300,6 +283,13 @@ func (c *Call) decide(ctx context.Context, l *Layer) *Problem {
 	return &Problem{Refusal: c.Set.Style.Refusal(&l.Decision), Limited: true}
 }
 
+func (c *Call) maxWait(ctx context.Context) time.Duration {
+	if c.Request.NoWait {
+		return 0
+	}
+	return engine.MaxWait(ctx)
+}
+
 // Delay is how long an admitted request has to wait for its turn.
 func (c *Call) Delay() time.Duration { return max(c.Instance.Decision.Delay, c.Decision.Delay) }
 
@@ -309,25 +299,4 @@ func (c *Call) Delay() time.Duration { return max(c.Instance.Decision.Delay, c.D
 func (c *Call) Finish(ctx context.Context, status int, actual ...engine.Charge) {
 	c.Layer.settle(ctx, status, actual)
 	c.Instance.settle(ctx, status, nil)
-}
-
-func (l *Layer) settle(ctx context.Context, status int, actual []engine.Charge) {
-	if l.Reservation == nil {
-		return
-	}
-	for _, hit := range l.Hits {
-		if count := hit.Rule.Config.Count; count != nil && status != 0 && !count.Counts(status) {
-			actual = slices.DeleteFunc(slices.Clone(actual), func(a engine.Charge) bool { return a.Limiter == hit.Tier.Limiter })
-			actual = append(actual, engine.Charge{Limiter: hit.Tier.Limiter, Key: hit.Key, Cost: engine.Flat(0)})
-		}
-	}
-	_ = l.Reservation.Settle(ctx, actual...) // the store reports its own failures, and the charge stands
-}
-
-// Address is the client's address as it is counted: IPv6 by its /64.
-func (c *Call) Address() string {
-	if c.address == "" {
-		c.address = clientip.Key(c.Request.Addr)
-	}
-	return c.address
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"slices"
 
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/identity"
@@ -31,7 +30,7 @@ func (e *Enforcer) Handler(next http.Handler) http.Handler {
 	return e.handle(func(c *Call, w http.ResponseWriter, r *http.Request) int {
 		var problem *Problem
 		if outer, ok := r.Context().Value(screenedKey{e}).(*Layer); ok {
-			c.Instance, c.screened = Layer{Hits: append(c.Instance.Hits, outer.Hits...), Decision: outer.Decision}, true
+			c.Instance, c.screened = outer.summary(), true
 		} else if r, problem = c.screenHTTP(r); problem != nil {
 			return c.refuse(w, problem)
 		}
@@ -67,7 +66,7 @@ func (e *Enforcer) InstanceHandler(next http.Handler) http.Handler {
 		if problem != nil {
 			return c.refuse(w, problem)
 		}
-		outer := &Layer{Hits: slices.Clone(c.Instance.Hits), Decision: c.Instance.Decision}
+		outer := new(c.Instance.summary())
 		return c.pass(w, r.WithContext(context.WithValue(r.Context(), screenedKey{e}, outer)), next)
 	})
 }
@@ -79,11 +78,11 @@ func (e *Enforcer) handle(serve func(*Call, http.ResponseWriter, *http.Request) 
 		c, status := e.calls.Get().(*Call), 0
 		defer func() {
 			c.Finish(r.Context(), status)
-			c.reset(nil, Request{}, Spend)
+			c.reset(nil, &Request{}, Spend)
 			e.calls.Put(c)
 		}()
 		set := e.Current()
-		if problem := c.open(set, set.Describe(r), Spend); problem != nil {
+		if problem := c.open(set, new(set.Describe(r)), Spend); problem != nil {
 			c.Refuse(w, problem)
 			return
 		}
@@ -143,7 +142,7 @@ func (c *Call) refuse(w http.ResponseWriter, p *Problem) int {
 
 // pass serves an admitted request, and returns the status to count it by.
 func (c *Call) pass(w http.ResponseWriter, r *http.Request, next http.Handler) int {
-	if c.Reservation == nil && c.Instance.Reservation == nil {
+	if len(c.Hits)+len(c.Instance.Hits) == 0 {
 		next.ServeHTTP(w, r)
 		return 0
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/match"
 )
@@ -19,13 +20,29 @@ const maxPart = 256
 // appendPart adds "kind:length:value" to a key. With its source and length
 // stated, no value can pose as an address, a client or two parts.
 func appendPart(key []byte, kind config.PartKind, value string) []byte {
-	key = append(append(key, kind...), ':')
-	key = append(strconv.AppendInt(key, int64(len(value)), 10), ':')
+	key = appendTag(key, kind, len(value))
 	if len(value) > maxPart {
 		digest := sha256.Sum256([]byte(value))
 		return hex.AppendEncode(key, digest[:])
 	}
 	return append(key, value...)
+}
+
+func appendTag(key []byte, kind config.PartKind, length int) []byte {
+	key = append(append(key, kind...), ':')
+	return append(strconv.AppendInt(key, int64(length), 10), ':')
+}
+
+// Address is the client's address as it is counted: IPv6 by its /64.
+func (c *Call) Address() string {
+	if c.address == "" {
+		// The commonest key is the address alone, and one string serves as both.
+		var space, keySpace [64]byte
+		address := clientip.AppendKey(space[:0], c.Request.Addr)
+		c.lastKey = string(append(appendTag(keySpace[:0], config.PartIP, len(address)), address...))
+		c.address = c.lastKey[len(c.lastKey)-len(address):]
+	}
+	return c.address
 }
 
 // keyFor builds the key under which rule counts the request.
@@ -49,6 +66,9 @@ func (c *Call) keyFor(rule *Rule) (string, *Problem) {
 // the part's own kind, or the address where the request lacks it. The value
 // may be a credential.
 func (c *Call) Part(rule *Rule, part config.KeyPart) (config.PartKind, string, *Problem) {
+	if part.Kind == config.PartIP {
+		return part.Kind, c.Address(), nil
+	}
 	value, problem := c.partValue(rule, part)
 	if value == "" && part.Kind != config.PartGlobal {
 		return config.PartIP, c.Address(), problem
@@ -61,7 +81,6 @@ func (c *Call) partValue(rule *Rule, part config.KeyPart) (string, *Problem) {
 	var value string
 	var problem *Problem
 	switch part.Kind {
-	case config.PartIP, config.PartGlobal:
 	case config.PartClient:
 		value = c.Client.ID
 	case config.PartTenant:

@@ -24,7 +24,7 @@ type Key map[string]string
 // key itself. An empty plan is that of the listed client, or the default plan.
 // A cost of 0 is the rule's.
 func (c *Call) Named(set *Set, ruleName string, key Key, plan string, cost int64, mode Mode) *Problem {
-	c.reset(set, Request{Cost: cost}, mode)
+	c.reset(set, &Request{Cost: cost}, mode)
 	rule, stored, problem := c.resolve(ruleName, key, plan)
 	if problem != nil {
 		return problem

@@ -3,7 +3,9 @@ package rules
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
+	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
@@ -34,6 +36,13 @@ type Tier struct {
 	Limits   config.Limits
 	// Limiter is nil for unlimited.
 	Limiter *engine.Limiter
+
+	// unsettled says that a charge may have to be waited for, corrected or freed.
+	unsettled bool
+}
+
+func (t *Tier) uses(kind algorithm.Kind) bool {
+	return slices.ContainsFunc(t.Limits, func(s algorithm.Spec) bool { return s.Kind == kind })
 }
 
 // newRule makes one limiter for each tier. They all bear the rule's name, so
@@ -72,6 +81,7 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		if len(tier.Limits) == 0 {
 			continue
 		}
+		tier.unsettled = cfg.Count != nil || cfg.LLM != nil || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
 		tier.Limiter, err = engine.NewLimiter(engine.Config{
 			Name: cfg.Name, Limits: tier.Limits, Backend: backend, Shadow: cfg.Shadow,
 			OnFailure: failureMode(cfg.OnFailure), Instances: policy.Store.Instances,

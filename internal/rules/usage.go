@@ -89,7 +89,7 @@ func measure(ctx context.Context, hits []Hit) (usage []Usage, degraded bool) {
 	for _, hit := range hits {
 		limiter := hit.Tier.Limiter
 		if hit.Key != "" {
-			queues := slices.ContainsFunc(hit.Tier.Limits, func(s algorithm.Spec) bool { return s.Kind == algorithm.LeakyBucket })
+			queues := hit.Tier.uses(algorithm.LeakyBucket)
 			if n := len(charges); n > 0 && (queues && queued || n == engine.MaxCharges || charges[0].Limiter.Backend() != limiter.Backend()) {
 				flush()
 			}
