@@ -18,6 +18,9 @@ import (
 	"github.com/sluice/sluice/internal/wire"
 )
 
+// ResetMessage is the message under which each reset is logged.
+const ResetMessage = "usage reset"
+
 const (
 	maxBody    = 64 << 10
 	defaultTop = 20
@@ -72,7 +75,7 @@ func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
 		fail(w, problem)
 		return
 	}
-	h.log.Info("usage reset", "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
+	h.log.Info(ResetMessage, "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
 	h.writeUsage(w, r, set, name, key, "")
 }
 

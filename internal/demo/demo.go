@@ -26,9 +26,11 @@ var (
 
 // Options say where the demo listens and writes.
 type Options struct {
-	Listen config.Address
-	Out    io.Writer
-	Log    *slog.Logger
+	Listen, Admin config.Address
+	// Traffic has simulated visitors call the gateway.
+	Traffic bool
+	Out     io.Writer
+	Log     *slog.Logger
 }
 
 // Run serves the demo until ctx ends.
@@ -43,7 +45,7 @@ func Run(ctx context.Context, options Options) error {
 	running.Go(func() { _ = api.Serve(listener) }) // a failure shows as a 502
 	defer api.Close()
 
-	values := map[string]string{"LISTEN": string(options.Listen), "UPSTREAM": "http://" + listener.Addr().String()}
+	values := map[string]string{"LISTEN": string(options.Listen), "ADMIN": string(options.Admin), "UPSTREAM": "http://" + listener.Addr().String()}
 	p, err := config.Parse("demo", policy, config.Options{Serve: true, Env: func(name string) (string, bool) {
 		value, ok := values[name]
 		return value, ok
@@ -55,6 +57,11 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	_, err = strings.NewReplacer("{gateway}", s.URL(server.Gateway)).WriteString(options.Out, guide)
+	if options.Traffic {
+		visits, stop := context.WithCancel(ctx)
+		defer stop()
+		running.Go(func() { driveTraffic(visits, s.URL(server.Gateway)) })
+	}
+	_, err = strings.NewReplacer("{gateway}", s.URL(server.Gateway), "{admin}", s.URL(server.Admin)).WriteString(options.Out, guide)
 	return errors.Join(err, s.Run(ctx))
 }

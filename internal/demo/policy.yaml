@@ -1,7 +1,33 @@
 listen: ${LISTEN}
 upstream: ${UPSTREAM}
+admin: {listen: "${ADMIN}"}
+
+# How the simulated visitors come to have addresses of their own.
+trusted_proxies: [127.0.0.1, "::1"]
+client_ip_header: X-Demo-Address
+
+clients:
+  list:
+    - {id: storefront, api_key: demo-storefront, plan: pro}
+    - {id: mobile-app, api_key: demo-mobile-app, plan: pro}
+    - {id: price-sync, api_key: demo-price-sync, plan: free}
 
 rules:
   - name: api
     match: {paths: ["/api/*"]}
     limits: [5/m]
+
+  - name: shop
+    match: {paths: ["/shop/*"]}
+    key: client
+    plans:
+      anonymous: [3/s]
+      free: [8/s, 30000/h]
+      pro: [50/s, 200000/h]
+  - name: shop-login
+    match: {paths: [/shop/login]}
+    limits: [{rate: 10/m, algorithm: sliding-log}]
+  - name: shop-search
+    match: {paths: [/shop/search]}
+    shadow: true
+    limits: [2/s]

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/admin"
 )
 
 const (
@@ -25,6 +27,9 @@ type throttled struct {
 }
 
 func (t throttled) Handle(ctx context.Context, record slog.Record) error {
+	if record.Message == admin.ResetMessage {
+		return t.Handler.Handle(ctx, record) // an operator's change is never dropped
+	}
 	dropped, ok := t.repeats.admit(record.Message, record.Time)
 	if !ok {
 		return nil

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/gateway"
@@ -30,6 +31,7 @@ type Server struct {
 	Options
 	policy    *config.Policy // as it was at the start; listeners keep those settings
 	enforcer  *rules.Enforcer
+	monitor   *admin.Monitor // nil without an admin listener, as is observer
 	observer  *observe.Observer
 	transport *gateway.Transport
 	upstream  atomic.Pointer[upstream]
@@ -40,12 +42,16 @@ type Server struct {
 // Listen opens the policy's store and ports. Run must follow, and releases them.
 func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, error) {
 	s := &Server{Options: options, policy: p, transport: gateway.NewTransport(p.UpstreamTimeout)}
+	if p.Admin != nil {
+		s.monitor = admin.NewMonitor(s.Log)
+		s.observer = s.monitor.Observer()
+	}
 	var err error
 	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, OnReload: s.route})
 	if err != nil {
 		return nil, err
 	}
-	for _, open := range []func() error{s.openGateway} {
+	for _, open := range []func() error{s.openGateway, s.openAdmin} {
 		if err := open(); err != nil {
 			return nil, errors.Join(err, s.close())
 		}
@@ -62,6 +68,9 @@ func (s *Server) Run(ctx context.Context) error {
 	for _, e := range s.endpoints {
 		s.Log.Info("listening", "listener", e.name, "url", e.url())
 		running.Go(func() { failed <- e.service.Serve(e.listener) })
+	}
+	if s.monitor != nil {
+		running.Go(func() { s.monitor.Run(background) })
 	}
 	if len(s.policy.Files) > 0 {
 		running.Go(func() { failed <- s.enforcer.Watch(background, config.Options{Serve: true}, s.Reload) })

@@ -1,0 +1,73 @@
+package demo
+
+import (
+	"context"
+	"io"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// A visitor is one simulated caller of the shop. The shop has rules of its own,
+// so visitors spend nothing of what the guide's commands are meant to show.
+type visitor struct {
+	path, address, apiKey string
+	// Its requests a second swell from low to high and back, once in a cycle.
+	low, high float64
+	cycle     time.Duration
+}
+
+func visitors() []visitor {
+	return []visitor{
+		{"/shop/products", "198.51.100.10", "demo-storefront", 8, 18, 47 * time.Second},
+		{"/shop/products", "198.51.100.24", "demo-mobile-app", 3, 9, 29 * time.Second},
+		{"/shop/products", "198.51.100.77", "demo-price-sync", 0.5, 12, 19 * time.Second}, // bursts, within its quota
+		{"/shop/search", "192.0.2.41", "", 0.5, 1.5, 13 * time.Second},
+		{"/shop/search", "203.0.113.7", "", 2, 9, 71 * time.Second},   // a scraper
+		{"/shop/login", "203.0.113.66", "", 0.5, 2, 37 * time.Second}, // guessing passwords
+	}
+}
+
+// driveTraffic keeps the dashboard alive until ctx ends.
+func driveTraffic(ctx context.Context, gateway string) {
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: len(visitors())}}
+	defer client.CloseIdleConnections()
+	var running sync.WaitGroup
+	for _, v := range visitors() {
+		running.Go(func() { v.browse(ctx, client, gateway) })
+	}
+	running.Wait()
+}
+
+func (v visitor) browse(ctx context.Context, client *http.Client, gateway string) {
+	for start := time.Now(); ; {
+		swell := (1 + math.Sin(2*math.Pi*float64(time.Since(start))/float64(v.cycle))) / 2
+		pause := (0.5 + rand.Float64()) / (v.low + (v.high-v.low)*swell)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Duration(pause * float64(time.Second))):
+		}
+		_ = v.call(ctx, client, gateway) // the gateway logs its own failures
+	}
+}
+
+func (v visitor) call(ctx context.Context, client *http.Client, gateway string) error {
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, gateway+v.path, nil)
+	if err != nil {
+		return err
+	}
+	r.Header.Set("X-Demo-Address", v.address)
+	if v.apiKey != "" {
+		r.Header.Set("X-API-Key", v.apiKey)
+	}
+	reply, err := client.Do(r)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	_, err = io.Copy(io.Discard, reply.Body)
+	return err
+}
