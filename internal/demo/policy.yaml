@@ -22,8 +22,8 @@ rules:
     key: client
     plans:
       anonymous: [3/s]
-      free: [8/s, 30000/h]
-      pro: [50/s, 200000/h]
+      free: [8/s, 25000/h]
+      pro: [50/s, 100000/h]
   - name: shop-login
     match: {paths: [/shop/login]}
     limits: [{rate: 10/m, algorithm: sliding-log}]
