@@ -78,7 +78,6 @@ func (p *parser) readPeer(who string, r *Record) bool {
 			if strings.Contains(previous, ".") {
 				r.Host = previous
 			}
-			_, rest, _ = nextField(rest)
 			p.readUser(rest, r)
 			return true
 		}
@@ -88,12 +87,16 @@ func (p *parser) readPeer(who string, r *Record) bool {
 	if len(words) != 3 {
 		return false
 	}
-	p.readUser(words[2], r)
+	p.readUser(words[1]+" "+words[2], r)
 	return r.setName(words[0])
 }
 
-func (p *parser) readUser(user string, r *Record) {
-	if user = strings.Trim(user, " \t\""); p.userIsClient && !absent(user) {
+func (p *parser) readUser(identAndUser string, r *Record) {
+	if !p.userIsClient {
+		return
+	}
+	_, user, _ := nextField(identAndUser)
+	if user = strings.Trim(user, " \t\""); !absent(user) {
 		r.Client = user
 	}
 }

@@ -23,30 +23,39 @@ type sorter struct {
 	held   []heldRecord
 	sorted int // held[:sorted] is in order
 	added  int64
+	// Records lie in slots that are used again, which spares the collector an object for each line.
+	pages []*[pageSize]Record
+	free  []int
 }
+
+const pageSize = 512
+
+func (s *sorter) slot(i int) *Record { return &s.pages[i/pageSize][i%pageSize] }
 
 type heldRecord struct {
 	time, sequence int64
-	record         *Record
+	slot           int
 }
 
 // add reports whether it is time to release.
 func (s *sorter) add(r *Record) bool {
 	s.added++
-	s.held = append(s.held, heldRecord{r.Time, s.added, r})
+	i := len(s.held)
+	if last := len(s.free) - 1; last >= 0 {
+		i, s.free = s.free[last], s.free[:last]
+	} else if i%pageSize == 0 {
+		s.pages = append(s.pages, new([pageSize]Record))
+	}
+	*s.slot(i) = *r
+	s.held = append(s.held, heldRecord{r.Time, s.added, i})
 	return len(s.held)-s.sorted >= sortEvery
 }
 
-// release returns the records that are safe to use once every log has been read up to mark.
-func (s *sorter) release(mark int64) []*Record {
+// ready is how many records are safe to take once every log has been read up to mark.
+func (s *sorter) ready(mark int64) int {
 	s.sort()
 	n := min(s.firstAfter(mark-Window.Microseconds()), len(s.held)-MinHeld)
-	return s.take(max(n, len(s.held)-MaxHeld, 0))
-}
-
-func (s *sorter) drain() []*Record {
-	s.sort()
-	return s.take(len(s.held))
+	return max(n, len(s.held)-MaxHeld, 0)
 }
 
 // sort touches only the part that the new records reach back into.
@@ -76,12 +85,11 @@ func (s *sorter) firstAfter(t int64) int {
 	return sort.Search(len(s.held), func(i int) bool { return s.held[i].time > t })
 }
 
-func (s *sorter) take(n int) []*Record {
-	records := make([]*Record, n)
-	for i := range records {
-		records[i] = s.held[i].record
+// take appends the n earliest of the sorted records.
+func (s *sorter) take(records []Record, n int) []Record {
+	for _, h := range s.held[:n] {
+		records, s.free = append(records, *s.slot(h.slot)), append(s.free, h.slot)
 	}
-	s.held = slices.Delete(s.held, 0, n)
-	s.sorted = len(s.held)
+	s.held, s.sorted = s.held[n:], s.sorted-n
 	return records
 }

@@ -44,7 +44,7 @@ type Skip struct {
 
 // Batch is the next records in time order, and the Stats of all that was read so far.
 type Batch struct {
-	Records []*Record
+	Records []Record // overwritten once the batch has been used
 	Stats   Stats
 }
 
@@ -81,6 +81,9 @@ type merger struct {
 	sorter  sorter
 	stats   Stats
 	clock   int64
+	record  Record
+	// The caller reads one of these while the other is filled.
+	sent, filling []Record
 }
 
 func (m *merger) run(ctx context.Context, inputs []Input) error {
@@ -107,7 +110,8 @@ func (m *merger) run(ctx context.Context, inputs []Input) error {
 	if m.sorter.added == 0 {
 		return fmt.Errorf("%s is empty: it has no readable line; the supported formats are %s", inputs[0].Name, Supported)
 	}
-	return m.send(ctx, m.sorter.drain())
+	m.sorter.sort()
+	return m.send(ctx, len(m.sorter.held))
 }
 
 // firstTime looks into a file and closes it again, so that of thousands of
@@ -126,7 +130,7 @@ func (m *merger) firstTime(ctx context.Context, in Input) (int64, error) {
 }
 
 func (m *merger) step(ctx context.Context) error {
-	s, r := m.sources[0], new(Record)
+	s, r := m.sources[0], &m.record
 	switch ok, err := s.next(r); {
 	case errors.Is(err, io.EOF):
 		if s.records == 0 {
@@ -142,24 +146,31 @@ func (m *merger) step(ctx context.Context) error {
 	}
 	heap.Fix(&m.sources, 0)
 	if m.sorter.add(r) {
-		return m.send(ctx, m.sorter.release(m.sources[0].mark))
+		return m.send(ctx, m.sorter.ready(m.sources[0].mark))
 	}
 	return nil
 }
 
-func (m *merger) send(ctx context.Context, records []*Record) error {
-	for _, r := range records {
-		if r.Time < m.clock {
-			r.Time = m.clock
-			m.stats.Late++
+// send passes on the n earliest records, in at least one batch.
+func (m *merger) send(ctx context.Context, n int) error {
+	for {
+		records := m.sorter.take(m.filling[:0], min(n, sortEvery))
+		for i := range records {
+			if records[i].Time < m.clock {
+				records[i].Time = m.clock
+				m.stats.Late++
+			}
+			m.clock = records[i].Time
 		}
-		m.clock = r.Time
-	}
-	select {
-	case m.batches <- Batch{records, m.stats}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+		select {
+		case m.batches <- Batch{records, m.stats}:
+			m.sent, m.filling = records, m.sent
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if n -= len(records); n == 0 {
+			return nil
+		}
 	}
 }
 

@@ -28,7 +28,10 @@ func at(second int, path string) string {
 
 func read(o Options, inputs ...Input) (records []*Record, stats Stats, err error) {
 	err = Read(context.Background(), inputs, o, func(b Batch) error {
-		records, stats = append(records, b.Records...), b.Stats
+		for _, r := range b.Records {
+			records = append(records, &r)
+		}
+		stats = b.Stats
 		return nil
 	})
 	return records, stats, err
@@ -142,14 +145,20 @@ func TestOnlyLinesBeyondTheWindowAreLate(t *testing.T) {
 		if i%3 == 0 {
 			log = &second
 		}
-		log.WriteString(at(i/700-random.IntN(int(Window.Seconds())), "/"))
+		second := i/700 - random.IntN(int(Window.Seconds()))
+		log.WriteString(at(second, fmt.Sprint("/", second)))
 		if i == 100 {
 			log.WriteString(at(1e8, "/stray-date"))
 		}
 	}
 	records, stats := mustRead(t, Options{}, text(first.String()), text(second.String()+at(-3600, "/late")))
 	if len(records) != lines+2 || stats.Late != 1 || !slices.IsSortedFunc(records, func(a, b *Record) int { return int(a.Time - b.Time) }) {
-		t.Errorf("%d records, %+v", len(records), stats)
+		t.Fatalf("%d records, %+v", len(records), stats)
+	}
+	for _, r := range records {
+		if second := r.Time/1e6 - time.Date(2025, 3, 3, 12, 0, 0, 0, time.UTC).Unix(); r.Target != fmt.Sprint("/", second) && r.Target != "/late" && r.Target != "/stray-date" {
+			t.Fatalf("the record of second %d has another line's text: %+v", second, r)
+		}
 	}
 }
 
@@ -158,10 +167,10 @@ func TestABusyWindowHoldsNoMoreThanTheCap(t *testing.T) {
 	r := &Record{Time: 1e15}
 	for range MaxHeld + 3*sortEvery {
 		if s.add(r) {
-			s.release(r.Time)
+			s.take(nil, s.ready(r.Time))
 		}
 	}
-	if len(s.held) != MaxHeld {
+	if len(s.held) != MaxHeld || len(s.pages) > (MaxHeld+sortEvery)/pageSize+1 {
 		t.Errorf("%d held", len(s.held))
 	}
 }

@@ -105,7 +105,7 @@ func (r *Record) setStatus(s string) {
 	}
 }
 
-// detach copies the text fields, so that a held record does not keep its whole line alive.
+// detach copies the text fields, which until then point into the line.
 func (r *Record) detach() {
 	all := r.Method + " " + r.Host + r.Target + r.Client
 	r.Method, all = all[:len(r.Method)], all[len(r.Method)+1:]

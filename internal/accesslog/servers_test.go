@@ -47,9 +47,20 @@ func TestLogOfARealCaddy(t *testing.T) {
 	checkServer(t, cmd, dir, caddyConfig, "json.log")
 }
 
+const traefikConfig = `
+global: {checkNewVersion: false, sendAnonymousUsage: false}
+entryPoints: {web: {address: "%s"}}
+accessLog: {filePath: json.log, format: json, addInternals: true, fields: {headers: {defaultMode: keep}}}
+`
+
+func TestLogOfARealTraefik(t *testing.T) {
+	checkServer(t, exec.Command(testprog.Find(t, "traefik"), "--configFile", "config.yaml"), t.TempDir(), traefikConfig, "json.log")
+}
+
+// checkServer writes config to the file that cmd names last, and finds one request in each log.
 func checkServer(t *testing.T, cmd *exec.Cmd, dir, config string, logs ...string) {
 	addr := testprog.FreeAddr(t)
-	if err := os.WriteFile(filepath.Join(dir, "config"), fmt.Appendf(nil, config, addr), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, cmd.Args[len(cmd.Args)-1]), fmt.Appendf(nil, config, addr), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	cmd.Dir = dir
@@ -74,7 +85,7 @@ func checkServer(t *testing.T, cmd *exec.Cmd, dir, config string, logs ...string
 		records, _ := mustRead(t, Options{NeedRequest: true, Headers: []string{"User-Agent"}}, text(string(log)))
 		r := records[0]
 		logged := time.UnixMicro(r.Time)
-		if !strings.HasSuffix(summary(r), " 127.0.0.1 POST "+target+" 202") || r.Headers[0] != agent ||
+		if !strings.HasSuffix(summary(r), fmt.Sprint(" 127.0.0.1 POST ", target, " ", reply.StatusCode)) || r.Headers[0] != agent ||
 			logged.Before(sent.Add(-2*time.Second)) || logged.After(time.Now()) {
 			t.Errorf("%s: read %+v from %s", name, r, log)
 		}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"unsafe"
 )
 
 // Input is one log.
@@ -97,8 +98,10 @@ func (s *source) next(r *Record) (bool, error) {
 		s.skip(fmt.Errorf("longer than %d KiB", MaxLine>>10), "")
 		return false, nil
 	}
+	// This view of the scanner's buffer lasts until the next line. Whatever outlives it is copied.
+	line := unsafe.String(unsafe.SliceData(s.lines.Bytes()), len(s.lines.Bytes()))
 	// Files joined with cat keep their marks, and a truncated file is padded with zeros.
-	line := strings.TrimSpace(strings.TrimLeft(strings.TrimPrefix(s.lines.Text(), "\ufeff"), "\x00"))
+	line = strings.TrimSpace(strings.TrimLeft(strings.TrimPrefix(line, "\ufeff"), "\x00"))
 	if line == "" {
 		return false, nil
 	}

@@ -54,8 +54,8 @@ func run(ctx context.Context, policy *config.Policy, inputs []accesslog.Input, o
 	var stats accesslog.Stats
 	err := accesslog.Read(ctx, inputs, reading, func(batch accesslog.Batch) error {
 		for _, t := range trials {
-			for _, record := range batch.Records {
-				if err := t.replay(ctx, record); err != nil {
+			for i := range batch.Records {
+				if err := t.replay(ctx, &batch.Records[i]); err != nil {
 					return err
 				}
 			}

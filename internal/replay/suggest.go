@@ -119,7 +119,12 @@ func lowestLimits(peaks [][3]int64, share float64) [3]int64 {
 		}
 		slices.Sort(sorted[i])
 	}
-	at := func(rank int) [3]int64 { return [3]int64{sorted[0][rank], sorted[1][rank], sorted[2][rank]} }
+	at := func(rank int) [3]int64 {
+		// A limit no higher than that of a shorter period would leave the shorter one pointless.
+		second := sorted[0][rank]
+		minute := max(sorted[1][rank], second+1)
+		return [3]int64{second, minute, max(sorted[2][rank], minute+1)}
+	}
 	return at(sort.Search(len(peaks)-1, func(rank int) bool {
 		limits, over := at(rank), 0
 		for _, p := range peaks {

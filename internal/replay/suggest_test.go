@@ -59,5 +59,5 @@ func TestSuggestionCountsThePolicysClients(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "policy", r.Suggestion.Policy, "rules:\n  - name: suggested\n    key: client\n    limits: [3/s, 3/m, 3/d]\n")
+	equal(t, "policy", r.Suggestion.Policy, "rules:\n  - name: suggested\n    key: client\n    limits: [3/s, 4/m, 5/d]\n")
 }

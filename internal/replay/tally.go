@@ -2,6 +2,7 @@ package replay
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -25,9 +26,10 @@ type tally struct {
 	longest  time.Duration
 
 	// A client is its id where it has one, otherwise its address as that is counted.
-	byID, byAddress map[string]*client
-	tiers           map[*rules.Tier]*tierTally
-	rules           map[*rules.Rule]*share
+	byID      map[string]*client
+	byAddress map[[16]byte]*client
+	tiers     map[*rules.Tier]*tierTally
+	rules     map[*rules.Rule]*share
 
 	knownGood *KnownGood
 	good      share
@@ -73,7 +75,7 @@ type limitTally struct {
 
 func newTally(knownGood *KnownGood, peaks bool) *tally {
 	return &tally{
-		byID: map[string]*client{}, byAddress: map[string]*client{}, goodSeen: clientSet{},
+		byID: map[string]*client{}, byAddress: map[[16]byte]*client{}, goodSeen: clientSet{},
 		tiers: map[*rules.Tier]*tierTally{}, rules: map[*rules.Rule]*share{},
 		knownGood: knownGood, peaks: peaks,
 	}
@@ -103,14 +105,21 @@ func (t *tally) add(r *accesslog.Record, call *rules.Call, problem *rules.Proble
 }
 
 func (t *tally) client(r *accesslog.Record, call *rules.Call) *client {
-	clients, name := t.byID, cmp.Or(call.Client.ID, r.Client)
-	if name == "" {
-		clients, name = t.byAddress, cmp.Or(r.Name, call.Address())
+	if id := cmp.Or(call.Client.ID, r.Client); id != "" {
+		if t.byID[id] == nil {
+			c := &client{name: strings.Clone(id)}
+			t.byID[c.name] = c
+		}
+		return t.byID[id]
 	}
-	c := clients[name]
+	network := call.Request.Addr.As16()
+	if call.Request.Addr.Is6() {
+		clear(network[8:])
+	}
+	c := t.byAddress[network]
 	if c == nil {
-		c = &client{name: strings.Clone(name)}
-		clients[c.name] = c
+		c = &client{name: cmp.Or(r.Name, call.Address())}
+		t.byAddress[network] = c
 	}
 	return c
 }
@@ -160,8 +169,8 @@ func (t *tally) tier(hit rules.Hit, clientID string) *tierTally {
 
 func (t *tally) affected() []*client {
 	var hit []*client
-	for _, clients := range []map[string]*client{t.byID, t.byAddress} {
-		for _, c := range clients {
+	for _, clients := range []iter.Seq[*client]{maps.Values(t.byID), maps.Values(t.byAddress)} {
+		for c := range clients {
 			if c.touched() {
 				hit = append(hit, c)
 			}

@@ -2,8 +2,8 @@ package replay
 
 import "time"
 
-// maxSteps is about as many points as a chart has room for.
-const maxSteps = 360
+// maxSteps keeps a chart legible.
+const maxSteps = 150
 
 // timeline counts requests over time, in steps that widen as the log grows longer.
 type timeline struct {

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"bytes"
+	"compress/gzip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/testprog"
+)
+
+const replayLine = `192.0.2.1 - - [03/Mar/2025:12:00:00 +0000] "GET /api/a HTTP/1.1" 200 1` + "\n"
+
+// inReplayDir moves to a directory with the files that docs/replay.md speaks of, and returns that page.
+func inReplayDir(t *testing.T) string {
+	page, err := os.ReadFile(filepath.Join(testprog.Root(), "docs", "replay.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, _ = w.Write([]byte(replayLine))
+	_ = w.Close()
+	t.Chdir(t.TempDir())
+	for name, text := range map[string]string{
+		"access.log":      strings.Repeat(replayLine, 12) + "junk\n",
+		"access.log.1.gz": zipped.String(),
+		"app.jsonl":       `{"meta":{"when":1741003200},"peer":"192.0.2.1","account":"acme"}`,
+		"customers.txt":   "192.0.2.1\n",
+		"policy.yaml":     string(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)[1]),
+	} {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return string(page)
+}
+
+// runRedirected runs the words of a command that may end in "< FILE" or "> FILE".
+func runRedirected(t *testing.T, command string) (code int, stdout, stderr string) {
+	t.Helper()
+	command, to, _ := strings.Cut(command, " > ")
+	command, from, _ := strings.Cut(command, " < ")
+	stdin, _ := os.ReadFile(from)
+	var out, errs bytes.Buffer
+	code = Run(t.Context(), strings.Fields(command), bytes.NewReader(stdin), &out, &errs)
+	if to != "" {
+		if err := os.WriteFile(to, out.Bytes(), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return code, out.String(), errs.String()
+}
+
+func TestTheCommandsOfTheReplayPageRun(t *testing.T) {
+	for _, match := range regexp.MustCompile(`(?m)^sluice (.*)$`).FindAllStringSubmatch(inReplayDir(t), -1) {
+		if code, stdout, stderr := runRedirected(t, match[1]); code != 0 || stdout == "" || stderr != "" {
+			t.Errorf("%s: exit %d\n%s%s", match[0], code, stdout, stderr)
+		}
+	}
+	for name, want := range map[string]string{
+		"report.html": "Peak rates: api, plan anonymous: 10/m", "suggested.yaml": "[12/s, 13/m, 14/d]",
+		"rate-limits.md": "# Rate limits", "rate-limits.json": `"openapi": "3.1.0"`,
+	} {
+		if text, err := os.ReadFile(name); !strings.Contains(string(text), want) {
+			t.Errorf("%s lacks %q (%v)", name, want, err)
+		}
+	}
+}
+
+func TestReplayMergesFilesWithStandardInput(t *testing.T) {
+	inReplayDir(t)
+	_, stdout, stderr := runRedirected(t, "replay --limit 10/m --json access.log - < access.log.1.gz")
+	if got := gjson.Get(stdout, "[requests,allowed,refused,skipped,skipped_lines.0.line]").Raw; got != "[13,10,3,1,13]" {
+		t.Errorf("%s\n%s", got, stderr)
+	}
+}
+
+func TestReplayAndDocsExplainMistakes(t *testing.T) {
+	inReplayDir(t)
+	for _, c := range []struct {
+		command string
+		code    int
+		says    string
+	}{
+		{"replay access.log", exitUsage, "nothing to try"},
+		{"replay --limit 1/M access.log", exitUsage, "--limit"},
+		{"replay --limit 1/s --config policy.yaml access.log", exitUsage, "not both"},
+		{"replay --limit 1/s --suggest access.log", exitUsage, "drop --limit"},
+		{"replay --suggest --untouched 0.99 access.log", exitUsage, "write 99% or 0.99%"},
+		{"replay --suggest --untouched NaN access.log", exitUsage, "not a share"},
+		{"replay --limit 1/s --format iis access.log", exitUsage, "combined"},
+		{"replay --limit 1/s access.log ./access.log", exitUsage, "named twice"},
+		{"replay --limit 1/s --html access.log access.log.1.gz", exitUsage, "would overwrite"},
+		{"replay --limit 1/s missing.log", exitFailure, "missing.log"},
+		{"replay --limit 1/s .", exitFailure, "directory"},
+		{"replay --limit 1/s policy.yaml", exitFailure, "Caddy"},
+		{"replay --limit 1/s app.jsonl", exitFailure, "--field time=KEY"},
+		{"replay --limit 1/s --format alb access.log", exitFailure, "no readable line"},
+		{"docs", exitUsage, "--config"},
+		{"docs --config policy.yaml --format pdf", exitUsage, "markdown or openapi"},
+	} {
+		if code, stdout, stderr := runRedirected(t, c.command); code != c.code || stdout != "" || !strings.Contains(stderr, c.says) {
+			t.Errorf("%s: exit %d\n%s%s", c.command, code, stdout, stderr)
+		}
+	}
+}
