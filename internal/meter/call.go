@@ -159,10 +159,13 @@ func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 	if c.readsHeader() {
 		out.onLast = func() {}
 	}
-	defer settle()
-	aborted = true
+	returned := false
+	defer func() {
+		aborted = !returned // a proxy panics when its upstream breaks off
+		settle()
+	}()
 	next.ServeHTTP(out, r)
-	aborted = false
+	returned = true
 }
 
 // prepare counts the prompt while it is at hand, and asks for usage if the
