@@ -9,9 +9,11 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/rules"
@@ -67,6 +69,9 @@ func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
 	}
 	if problem == nil {
 		problem = set.Reset(r.Context(), name, key)
+	}
+	if address := asAddress(set.Rule(name), key); problem == nil && address != nil {
+		problem = set.Reset(r.Context(), name, address)
 	}
 	if problem != nil {
 		if problem.Status == http.StatusServiceUnavailable {
@@ -158,13 +163,30 @@ func (h *handler) writeUsage(w http.ResponseWriter, r *http.Request, set *rules.
 	if plan == "" && rule != nil {
 		plan = h.planSeen(set, rule, key)
 	}
-	limits, plan, problem := set.Usage(r.Context(), name, key, plan)
+	limits, shown, problem := set.Usage(r.Context(), name, key, plan)
+	if address := asAddress(rule, key); problem == nil && address != nil && !slices.ContainsFunc(limits, inUse) {
+		limits, shown, problem = set.Usage(r.Context(), name, address, plan)
+	}
 	if problem != nil {
 		fail(w, problem)
 		return
 	}
 	shared := h.redis && rule.Config.Scope != config.ScopeInstance
-	writeJSON(w, Usage{Rule: name, Plan: plan, Shared: shared, Limits: limits})
+	writeJSON(w, Usage{Rule: name, Plan: shown, Shared: shared, Limits: limits})
+}
+
+func inUse(limit rules.Usage) bool { return limit.Remaining != nil && *limit.Remaining < limit.Limit }
+
+// asAddress returns the other reading of a key, or nil. Under a rule that counts
+// by a header or field, an address may be its value, or a caller that sent none.
+func asAddress(rule *rules.Rule, key rules.Key) rules.Key {
+	if rule == nil || len(rule.Config.Key) > 1 || rule.Config.Key[0].Name == "" {
+		return nil
+	}
+	if _, err := netip.ParseAddr(strings.TrimSuffix(key[""], "/64")); err != nil {
+		return nil
+	}
+	return rules.Key{string(config.PartIP): key[""]}
 }
 
 // planSeen finds the plan of a client that the policy does not list, such as

@@ -31,6 +31,8 @@ func TestUsageAndResetForEachKindOfKey(t *testing.T) {
 		{"an unrecognised caller", "api", `"203.0.113.7"`, "/api/a", []string{"From: 203.0.113.7"}, "anonymous: 0/1", "anonymous: 1/1"},
 		{"a neighbour in IPv6", "login", `"2001:db8::8"`, "/login", []string{"From: [2001:db8::7]"}, ": 0/1", ": 1/1"},
 		{"an address as top shows it", "login", `"2001:db8::/64"`, "/login", []string{"From: [2001:db8::7]"}, ": 0/1", ": 1/1"},
+		{"a header's value", "team", `"192.0.2.9"`, "/team", []string{"X-Team: 192.0.2.9"}, ": 0/2", ": 2/2"},
+		{"a caller without the header", "team", `"192.0.2.9"`, "/team", []string{"From: 192.0.2.9"}, ": 0/2", ": 2/2"},
 		{"two parts", "pair", `{"client":"acme","header:x-team-token":"t"}`, "/pair", []string{acme, "X-Team-Token: t"}, ": 0/2", ": 2/2"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

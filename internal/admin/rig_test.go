@@ -36,6 +36,7 @@ rules:
   - {name: trial, match: {paths: [/api/*]}, key: client, shadow: true, limits: [1/10h]}
   - {name: login, match: {paths: [/login]}, key: ip, limits: [1/10h]}
   - {name: pair, match: {paths: [/pair]}, key: [client, "header:X-Team-Token"], limits: [2/10h]}
+  - {name: team, match: {paths: [/team]}, key: "header:X-Team", limits: [2/10h]}
   - {name: closed, match: {paths: [/closed]}, key: global, limits: [0/s]}
   - {name: queue, match: {paths: [/queue]}, key: global, limits: [{rate: 1/h, algorithm: leaky-bucket}]}
 `

@@ -45,12 +45,17 @@ func (c *Call) resolve(ruleName string, key Key, plan string) (*Rule, string, *P
 	if plan != "" && !c.Set.hasPlan(plan) {
 		return nil, "", problemf(http.StatusBadRequest, "UNKNOWN_PLAN", "The policy has no plan %.80q.", plan)
 	}
+	parts := rule.Config.Key
 	values, problem := key.values(rule)
+	if address := key[string(config.PartIP)]; address != "" && len(key) == 1 && len(parts) == 1 && parts[0].Name != "" {
+		// This is how a request that lacks the header or field is counted.
+		parts, values, problem = []config.KeyPart{{Kind: config.PartIP}}, []string{address}, nil
+	}
 	if problem != nil {
 		return nil, "", problem
 	}
 	stored := c.scratch[:0]
-	for i, part := range rule.Config.Key {
+	for i, part := range parts {
 		kind, value := part.Kind, normalize(part.Kind, values[i])
 		switch kind {
 		case config.PartGlobal:
