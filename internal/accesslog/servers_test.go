@@ -70,22 +70,25 @@ func checkServer(t *testing.T, cmd *exec.Cmd, dir, config string, logs ...string
 	request, _ := http.NewRequest(http.MethodPost, "http://"+addr+target, nil)
 	request.Header.Set("User-Agent", agent)
 	sent := time.Now()
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	reply.Body.Close()
 
 	for _, name := range logs {
 		var log []byte
+		var status int
+		// Traefik answers before it has begun to log, so one request may not do.
 		testprog.Eventually(t, name+" is written", func() bool {
+			reply, err := http.DefaultClient.Do(request)
+			if err != nil {
+				t.Fatal(err)
+			}
+			reply.Body.Close()
+			status = reply.StatusCode
 			log, _ = os.ReadFile(filepath.Join(dir, name))
-			return strings.Contains(string(log), "POST") && strings.HasSuffix(string(log), "\n")
+			return strings.Contains(string(log), "POST") && strings.Contains(string(log), "\n")
 		})
 		records, _ := mustRead(t, Options{NeedRequest: true, Headers: []string{"User-Agent"}}, text(string(log)))
 		r := records[0]
 		logged := time.UnixMicro(r.Time)
-		if !strings.HasSuffix(summary(r), fmt.Sprint(" 127.0.0.1 POST ", target, " ", reply.StatusCode)) || r.Headers[0] != agent ||
+		if !strings.HasSuffix(summary(r), fmt.Sprint(" 127.0.0.1 POST ", target, " ", status)) || r.Headers[0] != agent ||
 			logged.Before(sent.Add(-2*time.Second)) || logged.After(time.Now()) {
 			t.Errorf("%s: read %+v from %s", name, r, log)
 		}
