@@ -47,6 +47,7 @@ type Client struct {
 // An Option of [Load].
 type Option struct {
 	apply func(*rules.Options)
+	err   error
 }
 
 // WithClient has identify say who sent each request. It must return only what
@@ -56,7 +57,7 @@ func WithClient(identify func(*http.Request) Client) Option {
 	if identify == nil {
 		return Option{}
 	}
-	return Option{func(o *rules.Options) {
+	return Option{apply: func(o *rules.Options) {
 		o.Identify = func(r *http.Request) (identity.Client, bool) {
 			c := identify(r)
 			return identity.Client{ID: c.ID, User: c.User, Tenant: c.Tenant, Plan: c.Plan}, true
@@ -67,17 +68,21 @@ func WithClient(identify func(*http.Request) Client) Option {
 // WithStore counts in store, in place of the one that the policy names.
 // [Policy.Close] leaves it open.
 func WithStore(store sluice.Store) Option {
-	return Option{func(o *rules.Options) { o.Store = store }}
+	// New knows which stores are unusable, and says why.
+	if _, err := sluice.New("policy", sluice.PerSecond(1), sluice.WithStore(store)); err != nil {
+		return Option{err: err}
+	}
+	return Option{apply: func(o *rules.Options) { o.Store = store }}
 }
 
 // WithLogger sends warnings and reloads to logger, in place of [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
-	return Option{func(o *rules.Options) { o.Logger = logger }}
+	return Option{apply: func(o *rules.Options) { o.Logger = logger }}
 }
 
 // WithObserver reports decisions, reloads and store calls to observer.
 func WithObserver(observer *sluice.Observer) Option {
-	return Option{func(o *rules.Options) { o.Observer = observer }}
+	return Option{apply: func(o *rules.Options) { o.Observer = observer }}
 }
 
 // Load reads a policy file and opens the store that it names; ctx bounds only
@@ -85,6 +90,9 @@ func WithObserver(observer *sluice.Observer) Option {
 func Load(ctx context.Context, path string, options ...Option) (*Policy, error) {
 	settings := rules.Options{}
 	for _, option := range options {
+		if option.err != nil {
+			return nil, option.err
+		}
 		if option.apply != nil {
 			option.apply(&settings)
 		}

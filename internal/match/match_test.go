@@ -31,7 +31,7 @@ func get(t testing.TB, escaped string) *Request {
 func TestPathSpellings(t *testing.T) {
 	for _, c := range []struct{ pattern, always, sometimes, never string }{
 		{"/orders", "/orders /orders/ //orders /ORDERS /%6Frders /order%C5%BF",
-			`/orders;v=1 /orders%2F /%2forders /orders%3Bx /orders\ /;x/orders`, "/orders/1 /order /ordersx / /orders%"},
+			`/orders;v=1 /orders%2F /%2forders /orders%3Bx /orders\ /;x/orders /orders#x`, "/orders/1 /order /ordersx / /orders%"},
 		{"/api/*", "/api /api/ /api/a/b /API//a /api/a%2Fb /api/a;b", `/api%2Fa /api;x/a /api%5Ca`, "/apix /x/api"},
 		{"/api*", "/api /apix /api/a", "", "/ap /"},
 		{"/a/b", "/a/b", "/a%2Fb /a;x%2Fy/b /a%2Fb;x%2Fy", "/a"},

@@ -27,13 +27,11 @@ func ParsePath(escaped string) (Path, error) {
 	if isCanonical(escaped) {
 		return Path{first: strings.TrimSuffix(escaped, "/")}, nil
 	}
-	whole := decode(escaped)
-	split := splitHidden(whole)
-	readings := []string{dropParams(split), split, dropParams(whole), whole}
-	if strings.Contains(escaped, ";") {
-		// Servlet containers drop parameters before they decode.
-		early := decode(dropParams(escaped))
-		readings = append(readings, splitHidden(early), early)
+	// No client should send a fragment, and many servers drop one.
+	bare, _, hasFragment := strings.Cut(escaped, "#")
+	readings := appendReadings(make([]string, 0, 12), bare)
+	if hasFragment {
+		readings = appendReadings(readings, escaped)
 	}
 	var p Path
 	for i, reading := range readings {
@@ -51,6 +49,18 @@ func ParsePath(escaped string) (Path, error) {
 		}
 	}
 	return p, nil
+}
+
+func appendReadings(readings []string, escaped string) []string {
+	whole := decode(escaped)
+	split := splitHidden(whole)
+	readings = append(readings, dropParams(split), split, dropParams(whole), whole)
+	if strings.Contains(escaped, ";") {
+		// Servlet containers drop parameters before they decode.
+		early := decode(dropParams(escaped))
+		readings = append(readings, splitHidden(early), early)
+	}
+	return readings
 }
 
 // String returns the reading that all spellings of the path share.
@@ -73,7 +83,7 @@ func isCanonical(s string) bool {
 			if s[i-1] == '/' {
 				return false
 			}
-		case c == '%', c == ';', c == '\\', c >= 'A' && c <= 'Z', c >= utf8.RuneSelf:
+		case c == '%', c == ';', c == '#', c == '\\', c >= 'A' && c <= 'Z', c >= utf8.RuneSelf:
 			return false
 		}
 	}

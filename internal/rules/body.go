@@ -84,7 +84,7 @@ func jsonField(body []byte, path string) (string, *Problem) {
 
 // formField looks in the query too, since many frameworks merge the two.
 func formField(body []byte, r *Request, name string) (string, *Problem) {
-	values := queryValues(r.Query, name)
+	values := queryValues(r.query(), name)
 	kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if kind != "multipart/form-data" {
 		values = append(values, queryValues(string(body), name)...)
@@ -111,6 +111,12 @@ func formField(body []byte, r *Request, name string) (string, *Problem) {
 		return values[0], nil
 	}
 	return "", repeated("field", name)
+}
+
+// query is Query without a fragment, which many servers would drop.
+func (r *Request) query() string {
+	query, _, _ := strings.Cut(r.Query, "#")
+	return query
 }
 
 // queryValues differs from url.ParseQuery in giving up on nothing: neither on

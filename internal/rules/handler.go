@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
 
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/identity"
@@ -104,6 +105,12 @@ func (s *Set) Describe(r *http.Request) Request {
 func sentPath(r *http.Request) string {
 	if r.URL.Opaque != "" {
 		return r.URL.Opaque
+	}
+	// EscapedPath forgets a %2F when the path also has a byte that needed an escape.
+	if raw := r.URL.RawPath; raw != "" {
+		if plain, err := url.PathUnescape(raw); err == nil && plain == r.URL.Path {
+			return raw
+		}
 	}
 	return r.URL.EscapedPath()
 }

@@ -56,7 +56,7 @@ rules:
   - {name: list, match: {methods: GET, paths: /orders}, limits: 1/h}
   - {name: one, match: {paths: /items/*, except: {paths: /items/free}}, limits: 2/h}`)
 	s.expect(200, "GET /orders")
-	for path := range strings.FieldsSeq(`/orders/ //orders /ORDERS /%6Frders /orders;a=1 /orders%2F /%2Forders /orders?x /orders\ http://other.test/orders x:orders`) {
+	for path := range strings.FieldsSeq(`/orders/ //orders /ORDERS /%6Frders /orders;a=1 /orders%2F /%2Forders /orders?x /orders#x /orders\ http://other.test/orders x:orders`) {
 		s.expect(429, "GET "+path)
 	}
 	s.expect(429, "HEAD /orders")

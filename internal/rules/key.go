@@ -100,7 +100,7 @@ func (c *Call) partValue(rule *Rule, part config.KeyPart) (string, *Problem) {
 	case config.PartHeader:
 		value, problem = onlyValue("header", part.Name, r.Header[part.Name])
 	case config.PartQuery:
-		value, problem = onlyValue("query parameter", part.Name, queryValues(r.Query, part.Name))
+		value, problem = onlyValue("query parameter", part.Name, queryValues(r.query(), part.Name))
 	case config.PartCookie:
 		if cookie, err := (&http.Request{Header: r.Header}).Cookie(part.Name); err == nil {
 			value = cookie.Value

@@ -24,13 +24,13 @@ func TestKeyParts(t *testing.T) {
 		"method":   {requests{{"GET /users/1"}, {"HEAD /users/1"}}, requests{{"POST /users/1"}}},
 		"host":     {requests{{"GET http://a.test/users/1"}, {"GET http://A.test.:80/users/1"}}, requests{{"GET http://b.test/users/1"}}},
 		"path":     {requests{{"GET /users/a"}, {"GET //Users/%41/;x?y"}}, requests{{"GET /users/a/b"}}},
-		"param:id": {requests{{"GET /users/a/x"}, {"GET /users/A;1/y"}}, requests{{"GET /users/b/x"}}},
+		"param:id": {requests{{"GET /users/a/x"}, {"GET /users/A;1/y"}, {"GET /users/a#b"}}, requests{{"GET /users/b/x"}}},
 		"header:X-Team": {
 			requests{{"GET /users/1"}, {"GET /users/1", "X-Team: "}},
 			requests{{"GET /users/1", "Peer: 198.51.100.1"}, {"GET /users/1", "X-Team: 192.0.2.1"}, {"GET /users/1", "X-Team: ip:9:192.0.2.1"},
 				{"GET /users/1", "X-Team: " + strings.Repeat("x", 999) + "a"}, {"GET /users/1", "X-Team: " + strings.Repeat("x", 999) + "b"}},
 		},
-		"query:k":  {requests{{"GET /users/1?k=a+b"}, {"GET /users/1?x=%zz&%6B=a%20b&k=a+b"}}, requests{{"GET /users/1?k=c"}}},
+		"query:k":  {requests{{"GET /users/1?k=a+b"}, {"GET /users/1?k=a+b#x"}, {"GET /users/1?x=%zz&%6B=a%20b&k=a+b"}}, requests{{"GET /users/1?k=c"}}},
 		"cookie:s": {requests{{"GET /users/1", "Cookie: s=1"}, {"GET /users/1", "Cookie: t=2; s=1"}}, requests{{"GET /users/1", "Cookie: s=2"}}},
 		"json:user.email": {
 			requests{

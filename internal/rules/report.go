@@ -47,14 +47,12 @@ func (c *Call) reportAdmission(l *Layer, client string) {
 		event := observe.Decision{Rule: hit.Rule.Name, Plan: hit.Tier.Plan, Client: client}
 		if it := l.objection(i); it != nil {
 			event.Outcome, event.Limit = observe.ShadowRefused, it.Limit.Name
-		} else if l.Decision.Delay > 0 && !hit.Rule.Config.Shadow && slices.ContainsFunc(hit.Tier.Limits, queues) {
+		} else if l.Decision.Delay > 0 && !hit.Rule.Config.Shadow && hit.Tier.uses(algorithm.LeakyBucket) {
 			event.Outcome = observe.Delayed
 		}
 		c.Set.Observer.EmitDecision(event)
 	}
 }
-
-func queues(limit algorithm.Spec) bool { return limit.Kind == algorithm.LeakyBucket }
 
 // reportRefusal reports the rules that turned a request away, and notes in the
 // request's event the one that binds.

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+
+	"github.com/sluice/sluice/policy"
+)
+
+func TestPlansComeAfterAuthenticationAndTheFloodGuardBefore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, err := policy.Load(t.Context(), "../policy.yaml", policy.WithClient(client))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer p.Close()
+		handler := newHandler(p)
+		for _, step := range []struct {
+			cookie        string
+			times, status int
+			limit         string
+		}{
+			{"", 10, 200, "10"}, {"", 1, 429, "10"},
+			{"session=sample-session", 60, 200, "60"}, {"session=sample-session", 1, 429, "60"},
+			{"session=guess", 1000 - 72, 401, "1000"}, {"session=guess", 1, 429, "1000"},
+		} {
+			for range step.times {
+				r, w := httptest.NewRequest("GET", "/api/orders", nil), httptest.NewRecorder()
+				r.Header.Set("Cookie", step.cookie)
+				handler.ServeHTTP(w, r)
+				if limit := w.Header().Values("X-RateLimit-Limit"); w.Code != step.status || len(limit) != 1 || limit[0] != step.limit {
+					t.Fatalf("%+v: got %d with limit %v", step, w.Code, limit)
+				}
+			}
+		}
+	})
+}

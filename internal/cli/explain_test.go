@@ -1,0 +1,82 @@
+package cli_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/testprog"
+)
+
+const explainedPolicy = `
+store: {url: "redis://127.0.0.1:1"}
+trusted_proxies: 10.0.0.0/8
+skip: {paths: /healthz}
+clients: {list: [{id: ann, api_key: secret-key, plan: pro}]}
+rules:
+  - {name: api, match: {paths: /api/*}, key: client, exempt: 198.51.100.0/24, plans: {anonymous: 10/m, pro: [{rate: 600/m, burst: 100}]}}
+  - {name: raw, match: {paths: /raw}, key: [header:X-API-Key, query:q], limits: 10/d}
+  - {name: login, match: {methods: POST, paths: /login}, key: "json:email", cost: 2, limits: [{rate: 5/m, algorithm: sliding-log}]}
+  - {name: chat, match: {paths: /v1/*, models: gpt-*}, key: model, limits: [{rate: 900/m, unit: tokens}]}
+  - {name: closed, match: {hosts: old.test}, limits: 0/s}`
+
+func TestExplain(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(file, []byte(explainedPolicy), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		args []string
+		code int
+		want []string
+	}{
+		{[]string{"-H", "X-API-Key: secret-key", "https://a.test/API/x"}, 0, []string{"ann (from list)", "plan pro", "client = ann", "at most 700 in any minute", "admitted"}},
+		{[]string{"--ip", "10.0.0.1", "-H", "X-Forwarded-For: 203.0.113.9", "/api"}, 0, []string{"unknown", "client is missing, so the address 203.0.113.9", "at most 20"}},
+		{[]string{"--ip", "198.51.100.1", "/api"}, 0, []string{"exempt", "no limit applies"}},
+		{[]string{"-H", "X-API-Key: secret-key", "/raw?q=%1b[2J"}, 0, []string{"(hidden)", `\x1b[2J`, "so 20 in any day"}},
+		{[]string{"-d", `{"email":"Ann@x"}`, "a.test/login"}, 0, []string{"cost 2", "json:email = ann@x", "at most 5 in any minute"}},
+		{[]string{"-d", `{"email":1,"email":2}`, "/login"}, 0, []string{"400 INVALID_REQUEST"}},
+		{[]string{"-d", `{"model":"gpt-5","messages":[]}`, "/v1/chat/completions"}, 0, []string{"model = gpt-5", "900/m tokens"}},
+		{[]string{"--model", "claude", "/v1/messages"}, 0, []string{"depends on the model", "no limit applies"}},
+		{[]string{"-H", "Host: old.test", "/"}, 0, []string{"refuses everything", "429"}},
+		{[]string{"/healthz"}, 0, []string{"skip matches"}},
+		{[]string{"/healthz/../api"}, 0, []string{"400 INVALID_PATH"}},
+		{[]string{"--ip", "nowhere", "/"}, 2, []string{"--ip"}},
+		{[]string{"-H", "secret-key", "/"}, 2, []string{"'Name: value'"}},
+		{[]string{"/%zz?key=secret-key"}, 2, []string{"cannot read the method or URL"}},
+	} {
+		var out strings.Builder
+		code := cli.Run(t.Context(), append([]string{"explain", "--config", file}, c.args...), nil, &out, &out)
+		for _, want := range c.want {
+			if code != c.code || !strings.Contains(out.String(), want) || strings.Contains(out.String(), "secret-key") {
+				t.Errorf("%q: want exit %d and %q, got %d:\n%s", c.args, c.code, want, code, &out)
+			}
+		}
+	}
+}
+
+func TestTheGuideToRulesIsTrue(t *testing.T) {
+	t.Chdir(testprog.Root())
+	guide, err := os.ReadFile("docs/rules.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	session := regexp.MustCompile("(?s)\\$ sluice (explain [^\n]*)\n(.*?)```").FindSubmatch(guide)
+	var args []string
+	for _, word := range regexp.MustCompile(`'[^']*'|\S+`).FindAllString(string(session[1]), -1) {
+		args = append(args, strings.Trim(word, "'"))
+	}
+	var out strings.Builder
+	if cli.Run(t.Context(), args, nil, &out, &out); out.String() != string(session[2]) {
+		t.Errorf("explain prints:\n%s", &out)
+	}
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(guide, -1) {
+		if _, err := config.Parse("docs/rules.md", block[1], config.Options{}); err != nil {
+			t.Error(err)
+		}
+	}
+}
