@@ -8,6 +8,7 @@
  * @property {string} title What a screen reader calls the chart.
  * @property {string} unit What the vertical axis counts.
  * @property {(value: number) => string} [format] Writes a value of that axis.
+ * @property {number} [logFrom] Makes that axis logarithmic, from this power of ten up.
  * @property {number} [height] In pixels; 200 by default.
  * @property {string} [empty] Shown when no value is above zero.
  */
@@ -71,6 +72,22 @@ var sluiceChart = (() => {
   }
 
   /**
+   * The values to label on an axis that reaches max, and how far up a value lies, from 0 to 1.
+   * @param {number} max
+   * @param {number} [logFrom]
+   * @returns {{ticks: number[], along: (value: number) => number}}
+   */
+  function scale(max, logFrom) {
+    if (logFrom && max > 0) {
+      const decades = Math.max(Math.ceil(Math.log10(max / logFrom)), 1);
+      const ticks = Array.from({ length: decades + 1 }, (_, i) => Number((logFrom * 10 ** i).toPrecision(1)));
+      return { ticks, along: (value) => Math.max(Math.log10(value / logFrom), 0) / decades };
+    }
+    const step = max > 0 ? roundStep(max) : 1, steps = Math.ceil(max / step) || 1;
+    return { ticks: Array.from({ length: steps + 1 }, (_, i) => i * step), along: (value) => value / (step * steps) };
+  }
+
+  /**
    * Draws what all charts share: legend, vertical axis and grid.
    * @param {HTMLElement} el
    * @param {ChartOptions} o
@@ -97,11 +114,11 @@ var sluiceChart = (() => {
     const right = width - RIGHT, bottom = height - margin;
     const svg = shape(el, "svg", { viewBox: `0 0 ${width} ${height}`, height, "aria-hidden": "true" });
     const format = o.format ?? compact.format;
-    const step = max > 0 ? roundStep(max) : 1, steps = Math.ceil(max / step) || 1;
-    const y = (/** @type {number} */ value) => bottom - (value / (step * steps)) * (bottom - TOP);
-    for (let i = 0; i <= steps; i++) {
-      shape(svg, "line", { class: "grid", x1: LEFT, x2: right, y1: y(i * step), y2: y(i * step) });
-      if (max > 0 || i === 0) shape(svg, "text", { x: LEFT - 8, y: y(i * step) + 4, "text-anchor": "end" }, format(i * step));
+    const { ticks, along } = scale(max, o.logFrom);
+    const y = (/** @type {number} */ value) => bottom - along(value) * (bottom - TOP);
+    for (const tick of ticks) {
+      shape(svg, "line", { class: "grid", x1: LEFT, x2: right, y1: y(tick), y2: y(tick) });
+      if (max > 0 || tick === 0) shape(svg, "text", { x: LEFT - 8, y: y(tick) + 4, "text-anchor": "end" }, format(tick));
     }
     if (max <= 0 && o.empty) {
       shape(svg, "text", { class: "nothing", x: (LEFT + right) / 2, y: bottom / 2 + 8, "text-anchor": "middle" }, o.empty);

@@ -16,7 +16,7 @@ import (
 func TestChartsInABrowser(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, `<!doctype html><meta charset=utf-8><style>`+chart.Style+`</style>
-			<div id=time></div><div id=bars></div><div id=none></div><script>`+chart.Script+`</script>`)
+			<div id=time></div><div id=bars></div><div id=log></div><div id=none></div><script>`+chart.Script+`</script>`)
 	}))
 	t.Cleanup(server.Close)
 	page := browsertest.Open(t, server.URL)
@@ -26,6 +26,8 @@ func TestChartsInABrowser(t *testing.T) {
 			times: [0, 60e3, 120e3, 180e3], series: [{name: "<img src=x>", tone: "good", values: [1, null, 3, 7]}]});
 		sluiceChart.distribution(el("bars"), {title: "Peaks", unit: "Clients", axis: "Peak", limit: {label: "10/m"},
 			bars: [{label: "1", value: 40}, {label: "10", value: 20}, {label: "100", value: 10, over: true}]});
+		sluiceChart.distribution(el("log"), {title: "Log", unit: "s", axis: "x", logFrom: 0.01,
+			bars: [{label: "a", value: 0.1}, {label: "b", value: 100}]});
 		sluiceChart.timeSeries(el("none"), {title: "None", unit: "Requests", empty: "No traffic", times: [], series: []});`)
 
 	if n := page.Count("#time .trace"); n != 2 {
@@ -35,8 +37,8 @@ func TestChartsInABrowser(t *testing.T) {
 		t.Errorf("a name became %d elements", n)
 	}
 	h := browsertest.Eval[[]float64](page, `[...document.querySelectorAll(".bar")].map((b) => b.height.baseVal.value)`)
-	if len(h) != 3 || h[0] != 2*h[1] || h[1] != 2*h[2] {
-		t.Errorf("bars of 40, 20 and 10 have heights %v", h)
+	if len(h) != 5 || h[0] != 2*h[1] || h[1] != 2*h[2] || h[4] != 4*h[3] {
+		t.Errorf("bars of 40, 20 and 10, and of one decade and four, have heights %v", h)
 	}
 	if over, limits := page.Count(".bar.tone-bad"), page.Count("#bars .limit"); over != 1 || limits != 1 {
 		t.Errorf("%d bars are over %d limits, want 1 and 1", over, limits)

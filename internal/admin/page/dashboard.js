@@ -74,7 +74,7 @@ function drawCharts({ points, step, whole }) {
     series: [series("Refused", "bad", (p) => (total(p) ? p.refused / total(p) : null))],
   });
   sluiceChart.timeSeries(byId("latency"), {
-    ...shared, title: "Added latency", unit: "Time to decide", format: duration,
+    ...shared, title: "Added latency", unit: "Time, log scale", format: duration, logFrom: 1e-6,
     series: [series("Median", "accent", (p) => p.p50), series("p99", "shadow", (p) => p.p99)],
   });
 }
