@@ -31,3 +31,11 @@ rules:
     match: {paths: [/shop/search]}
     shadow: true
     limits: [2/s]
+
+  - name: model
+    match: {paths: ["/v1/*"]}
+    key: [client, model]
+    limits:
+      - 20/m
+      - {rate: 2000/m, unit: input-tokens}
+      - {rate: 60/m, unit: output-tokens}
