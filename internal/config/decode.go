@@ -138,7 +138,7 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, name string) {
 		case i >= 0, v.Type() == reflect.TypeFor[Policy]() && isForOthers(p.key.Value):
 		default:
 			// The key that was meant is then not reported as missing too.
-			if meant := d.unknownKey(p, fields, d.describe(n, v.Type(), name)); meant >= 0 && !d.has(n, fields[meant].key) {
+			if meant := d.unknownKey(p, fields, d.describe(n, v.Type(), name)); meant >= 0 && d.child(n, fields[meant].key) == nil {
 				given[meant], p.key.Value = true, fields[meant].key
 				if !isNull(p.value) {
 					d.value(p.value, v.FieldByIndex(fields[meant].index), &fields[meant])

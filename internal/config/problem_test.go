@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"go.yaml.in/yaml/v4"
 )
 
 // rule is a policy of one rule with these keys.
@@ -159,4 +161,30 @@ func TestWarnings(t *testing.T) {
 			t.Errorf("%s\nunwanted: %v", text, warnings)
 		}
 	}
+}
+
+func TestWrongShapeAnywhereIsAnErrorWithAPlace(t *testing.T) {
+	var root yaml.Node
+	if err := yaml.Load([]byte(everything+"cors: {origins: ['*']}"), &root); err != nil {
+		t.Fatal(err)
+	}
+	var wrong yaml.Node
+	if err := yaml.Load([]byte("[[], {}, ~, {zzz: [1]}, {except: ~, exept: [1, 2]}]"), &wrong); err != nil {
+		t.Fatal(err)
+	}
+	var visit func(n *yaml.Node)
+	visit = func(n *yaml.Node) {
+		for i, child := range n.Content {
+			for _, shape := range []*yaml.Node{wrong.Content[0], wrong.Content[0].Content[4]} {
+				n.Content[i] = shape
+				_, err := newDecoder("p.yaml", Options{Env: testEnv}).policy(root.Content[0])
+				if err == nil || !strings.HasPrefix(err.Error(), "p.yaml:") || strings.Contains(err.Error(), "hunter2") {
+					t.Errorf("in place of %d:%d: got %v", child.Line, child.Column, err)
+				}
+			}
+			n.Content[i] = child
+			visit(child)
+		}
+	}
+	visit(root.Content[0])
 }
