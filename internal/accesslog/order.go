@@ -23,6 +23,7 @@ type sorter struct {
 	held   []heldRecord
 	sorted int // held[:sorted] is in order
 	added  int64
+	fresh  []heldRecord // room for sort
 	// Records lie in slots that are used again, which spares the collector an object for each line.
 	pages []*[pageSize]Record
 	free  []int
@@ -69,7 +70,8 @@ func (s *sorter) sort() {
 		}
 		return cmp.Compare(a.sequence, b.sequence)
 	}
-	fresh := slices.Clone(s.held[s.sorted:])
+	s.fresh = append(s.fresh[:0], s.held[s.sorted:]...)
+	fresh := s.fresh
 	slices.SortFunc(fresh, order)
 	for old, to := s.sorted-1, len(s.held)-1; len(fresh) > 0; to-- {
 		if last := len(fresh) - 1; old >= 0 && s.held[old].time > fresh[last].time {
@@ -87,9 +89,10 @@ func (s *sorter) firstAfter(t int64) int {
 
 // take appends the n earliest of the sorted records.
 func (s *sorter) take(records []Record, n int) []Record {
+	records = slices.Grow(records, n)
 	for _, h := range s.held[:n] {
 		records, s.free = append(records, *s.slot(h.slot)), append(s.free, h.slot)
 	}
-	s.held, s.sorted = s.held[n:], s.sorted-n
+	s.held, s.sorted = slices.Delete(s.held, 0, n), s.sorted-n
 	return records
 }

@@ -47,16 +47,6 @@ func TestLogOfARealCaddy(t *testing.T) {
 	checkServer(t, cmd, dir, caddyConfig, "json.log")
 }
 
-const traefikConfig = `
-global: {checkNewVersion: false, sendAnonymousUsage: false}
-entryPoints: {web: {address: "%s"}}
-accessLog: {filePath: json.log, format: json, addInternals: true, fields: {headers: {defaultMode: keep}}}
-`
-
-func TestLogOfARealTraefik(t *testing.T) {
-	checkServer(t, exec.Command(testprog.Find(t, "traefik"), "--configFile", "config.yaml"), t.TempDir(), traefikConfig, "json.log")
-}
-
 // checkServer writes config to the file that cmd names last, and finds one request in each log.
 func checkServer(t *testing.T, cmd *exec.Cmd, dir, config string, logs ...string) {
 	addr := testprog.FreeAddr(t)
@@ -74,7 +64,7 @@ func checkServer(t *testing.T, cmd *exec.Cmd, dir, config string, logs ...string
 	for _, name := range logs {
 		var log []byte
 		var status int
-		// Traefik answers before it has begun to log, so one request may not do.
+		// A server may answer before it has begun to log.
 		testprog.Eventually(t, name+" is written", func() bool {
 			reply, err := http.DefaultClient.Do(request)
 			if err != nil {

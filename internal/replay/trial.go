@@ -97,7 +97,10 @@ func (t *trial) describe(r *accesslog.Record) rules.Request {
 			header[t.headerNames[i]] = r.Headers[i : i+1]
 		}
 	}
-	request := rules.Request{Method: r.Method, Host: r.Host, Header: header, Addr: t.set.Resolver.Resolve(r.Addr, header), Peer: r.Addr}
+	request := rules.Request{Method: r.Method, Host: r.Host, Header: header, Addr: r.Addr, Peer: r.Addr}
+	if len(header) > 0 {
+		request.Addr = t.set.Resolver.Resolve(r.Addr, header)
+	}
 	request.Path, request.Query, _ = strings.Cut(r.Target, "?")
 	if r.Client != "" {
 		request.Client = t.namedClient(r.Client)
