@@ -19,10 +19,13 @@ const ForwardedFor = "X-Forwarded-For"
 // and zone are dropped, and mapped IPv4 is unmapped.
 func ParseAddr(text string) (netip.Addr, error) {
 	host := strings.Trim(text, " \t\"")
-	if name, port, err := net.SplitHostPort(host); err == nil && strings.Trim(port, "0123456789") == "" {
-		host = name
-	} else if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
-		host = host[1 : len(host)-1]
+	// Most addresses are bare IPv4, for which SplitHostPort would allocate an error.
+	if strings.ContainsAny(host, ":[") {
+		if name, port, err := net.SplitHostPort(host); err == nil && strings.Trim(port, "0123456789") == "" {
+			host = name
+		} else if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
+			host = host[1 : len(host)-1]
+		}
 	}
 	addr, err := netip.ParseAddr(host)
 	if err != nil {
