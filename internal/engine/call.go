@@ -37,7 +37,29 @@ func Allow(ctx context.Context, charges ...Charge) (Decision, error) {
 // Allow is the function Allow, reusing the memory of d.
 func (d *Decision) Allow(ctx context.Context, charges ...Charge) error {
 	*d = Decision{Items: d.Items[:0]}
+	if len(charges) == 1 && d.allowOnly(&charges[0]) {
+		return nil
+	}
 	return d.call(ctx, verb{op: store.Take, reports: true}, charges)
+}
+
+// allowOnly decides a charge to one request limit in memory, and reports
+// whether c was such a charge.
+func (d *Decision) allowOnly(c *Charge) bool {
+	l, cost := c.Limiter, c.Cost.requests
+	if l == nil || l.only == nil || l.only.Unit != algorithm.Requests || !c.Cost.valid() || cost < 1 || cost > l.only.Capacity {
+		return false
+	}
+	var next int64
+	retryAfter, remaining, reset := l.backend.local.TakeOneNext(l.only, c.Key, cost, &next)
+	if d.RetryAfter = micros(retryAfter); retryAfter > 0 {
+		d.Outcome = Refused
+	}
+	d.Items = append(d.Items, Item{
+		Limiter: l, Limit: l.only, Key: c.Key, Outcome: d.Outcome, Cost: cost,
+		Remaining: remaining, RetryAfter: d.RetryAfter, Next: micros(next), Reset: time.UnixMicro(reset),
+	})
+	return true
 }
 
 // Peek gives the decision that Reserve would give, and charges nothing.

@@ -96,6 +96,11 @@ func Inline(l *store.Limit) bool {
 // 1 to its MaxNeed. It leaves out the batching, which most calls do not need.
 // The call is admitted when retryAfter is 0.
 func (s *Store) TakeOne(l *store.Limit, key string, cost int64) (retryAfter, remaining, reset int64) {
+	return s.TakeOneNext(l, key, cost, nil)
+}
+
+// TakeOneNext is TakeOne that also puts Result.Next in next, unless that is nil.
+func (s *Store) TakeOneNext(l *store.Limit, key string, cost int64, next *int64) (retryAfter, remaining, reset int64) {
 	// The clock is slow, and reading it first overlaps it with the lookup.
 	now := s.clock.now()
 	h := maphash.String(s.seed, key)
@@ -121,10 +126,16 @@ func (s *Store) TakeOne(l *store.Limit, key string, cost int64) (retryAfter, rem
 		sh.put(at, tag|marks(l, inUse), &state)
 	}
 	sh.mu.Unlock()
+	remaining = max(l.Capacity-inUse, 0)
 	if l.Kind == algorithm.LeakyBucket {
-		return retryAfter, l.Remaining(&state, 0), state.Fresh
+		remaining = l.Remaining(&state, 0)
 	}
-	return retryAfter, max(l.Capacity-inUse, 0), state.Fresh
+	if next != nil {
+		if *next = l.Next(&state, remaining, 0); *next > 0 {
+			*next += state.Last - now
+		}
+	}
+	return retryAfter, remaining, state.Fresh
 }
 
 // Apply implements store.Store. It never fails.

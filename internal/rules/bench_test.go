@@ -10,20 +10,25 @@ import (
 	"github.com/sluice/sluice/internal/rules"
 )
 
-func pathRules(n int) string {
+func pathRules(n int, limits string) string {
 	var b strings.Builder
 	b.WriteString("rules:\n")
 	for i := range n {
-		fmt.Fprintf(&b, "  - {name: r%d, match: {methods: GET, paths: /api/service%d/*}, limits: 1000000/s}\n", i, i)
+		fmt.Fprintf(&b, "  - {name: r%d, match: {methods: GET, paths: /api/service%d/*}, limits: %s}\n", i, i, limits)
 	}
 	return b.String()
 }
 
 // BenchmarkMatchAndDecide sends requests of 1,024 clients, spread over all rules.
 func BenchmarkMatchAndDecide(b *testing.B) {
-	for _, n := range []int{10, 1000} {
-		b.Run(fmt.Sprint("rules=", n), func(b *testing.B) {
-			set, ctx := newSite(b, pathRules(n)).Current(), b.Context()
+	const one, three = "1000000/m", "[100000/s, 1000000/m, 100000000/d]"
+	for _, c := range []struct {
+		name, limits string
+		rules        int
+	}{{"rules=10", one, 10}, {"rules=1000", one, 1000}, {"rules=10,limits=3", three, 10}} {
+		b.Run(c.name, func(b *testing.B) {
+			n := c.rules
+			set, ctx := newSite(b, pathRules(n, c.limits)).Current(), b.Context()
 			requests := make([]rules.Request, 1024)
 			for i := range requests {
 				addr := netip.AddrFrom4([4]byte{203, 0, byte(i >> 8), byte(i)})
@@ -49,7 +54,7 @@ func (headerOnly) WriteHeader(int)             {}
 
 // BenchmarkHandler adds reading the peer's address and writing the limit headers.
 func BenchmarkHandler(b *testing.B) {
-	handler := newSite(b, strings.ReplaceAll(pathRules(10), "1000000/s", "1000000000/s")).Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	handler := newSite(b, pathRules(10, "1000000000/s")).Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	w, r := headerOnly{}, newRequest("GET /api/service7/items/42")
 	b.ReportAllocs()
 	for b.Loop() {

@@ -64,12 +64,12 @@ type Call struct {
 
 // progress is what a call has worked out so far.
 type progress struct {
-	began    time.Time // zero without an observer
-	screened bool      // an outer handler applied the instance rules, and shows their headers
-	target   match.Request
-	body     keyBody
-	address  string
-	lastKey  string
+	began               time.Time // zero without an observer
+	screened            bool      // an outer handler applied the instance rules, and shows their headers
+	target              match.Request
+	body                keyBody
+	address, addressKey string
+	lastKey             string
 }
 
 // Run takes a request as far as its decision. It does not wait out Delay.

@@ -39,14 +39,18 @@ func (c *Call) Address() string {
 		// The commonest key is the address alone, and one string serves as both.
 		var space, keySpace [64]byte
 		address := clientip.AppendKey(space[:0], c.Request.Addr)
-		c.lastKey = string(append(appendTag(keySpace[:0], config.PartIP, len(address)), address...))
-		c.address = c.lastKey[len(c.lastKey)-len(address):]
+		c.addressKey = string(append(appendTag(keySpace[:0], config.PartIP, len(address)), address...))
+		c.address, c.lastKey = c.addressKey[len(c.addressKey)-len(address):], c.addressKey
 	}
 	return c.address
 }
 
 // keyFor builds the key under which rule counts the request.
 func (c *Call) keyFor(rule *Rule) (string, *Problem) {
+	if parts := rule.Config.Key; len(parts) == 1 && parts[0].Kind == config.PartIP {
+		c.Address()
+		return c.addressKey, nil
+	}
 	key := c.scratch[:0]
 	for _, part := range rule.Config.Key {
 		kind, value, problem := c.Part(rule, part)

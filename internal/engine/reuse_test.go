@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/memory"
+)
+
+func TestAReusedDecisionEqualsAFreshOne(t *testing.T) {
+	for _, kind := range []algorithm.Kind{
+		algorithm.TokenBucket, algorithm.GCRA, algorithm.FixedWindow, algorithm.SlidingLog, algorithm.SlidingCounter, algorithm.LeakyBucket,
+	} {
+		now, random := time.Unix(1_700_000_000, 0), rand.New(rand.NewPCG(1, 2))
+		l, err := NewLimiter(Config{
+			Name: "api", Limits: []algorithm.Spec{{N: 7, Period: 3 * time.Second, Kind: kind}},
+			Backend: NewBackend(nil, memory.New(memory.Options{Clock: func() time.Time { return now }})),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got Decision
+		for step := range 2000 {
+			now = now.Add(time.Duration(random.Int64N(1000)-100) * time.Millisecond)
+			cost := Requests(random.Int64N(9))
+			want, errWant := Allow(t.Context(), Charge{l, "fresh", cost})
+			errGot := got.Allow(t.Context(), Charge{l, "reused", cost})
+			if errWant != nil || errGot != nil {
+				t.Fatal(errWant, errGot)
+			}
+			// Only a reservation needs the ticket.
+			want.Items[0].Key, want.Items[0].ticket, want.Items[0].charged = "reused", got.Items[0].ticket, got.Items[0].charged
+			if !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s, step %d:\ngot  %+v\nwant %+v", kind, step, got, want)
+			}
+		}
+	}
+}
