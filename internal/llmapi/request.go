@@ -1,6 +1,7 @@
 package llmapi
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,9 +48,8 @@ func ParseRequest(api API, path string, body []byte) (*Request, error) {
 	if api == Custom {
 		return r, nil
 	}
-	// Unlike gjson's check, this one bounds the depth of nesting.
-	if !json.Valid(body) {
-		return nil, fmt.Errorf("the request body is not valid JSON: %w", json.Unmarshal(body, new(struct{})))
+	if err := checkJSON(body); err != nil {
+		return nil, fmt.Errorf("the request body is not valid JSON: %w", err)
 	}
 	r.root = gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body))) // a view, not a copy
 	if !r.root.IsObject() {
@@ -71,6 +71,17 @@ func ParseRequest(api API, path string, body []byte) (*Request, error) {
 	r.Model = strings.Clone(r.Model) // a key made of it must not pin the body
 	r.Stream = r.Stream || api == Gemini && strings.Contains(strings.ToLower(path), ":stream")
 	return r, nil
+}
+
+// checkJSON lets gjson pass the usual body, which it does several times faster.
+// It recurses without a bound, so it sees none that could be nested too deeply.
+func checkJSON(body []byte) error {
+	const maxDepth = 10_000 // that of encoding/json
+	shallow := bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")) <= maxDepth
+	if shallow && gjson.ValidBytes(body) || json.Valid(body) {
+		return nil
+	}
+	return json.Unmarshal(body, new(struct{})) // for its account of the fault
 }
 
 func (r *Request) readFields() error {

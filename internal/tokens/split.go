@@ -67,10 +67,10 @@ type splitter struct {
 
 func newSplitter(limit int) splitter {
 	return splitter{limit, []*regexp.Regexp{
-		regexp.MustCompile(`\n([ \t\r]*\n)+|\x{2029}`),                                // paragraph
-		regexp.MustCompile(`[.!?…؟।]["'”’»)\]]*(\r?\n|[ \t])+|[。！？]+[」』”）]*(\r?\n)?`), // sentence
-		regexp.MustCompile(`\n`),               // line
-		regexp.MustCompile(`[ \t\x{3000}，、；]`), // word
+		regexp.MustCompile(`\n([ \t\r]*\n)+|\r([ \t]*\r)+\n?|\x{2029}`),           // paragraph
+		regexp.MustCompile(`[.!?…؟।]["'”’»)\]]*[\s\x{A0}]+|[。！？]+[」』”）]*[\r\n]*`), // sentence
+		regexp.MustCompile(`[\r\n]+`),                // line
+		regexp.MustCompile(`[ \t\x{A0}\x{3000}，、；]`), // word
 	}}
 }
 

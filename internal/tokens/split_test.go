@@ -33,6 +33,7 @@ func TestSplitPrefersTheLargestBoundary(t *testing.T) {
 		{"all fits", 50, []string{"One.\n\nTwo."}},
 		{"paragraph", 9, []string{"One two.\n\n", "Three four. Five six seven."}},
 		{"paragraph with CRLF", 9, []string{"One two.\r\n\r\n", "Three four. Five six seven."}},
+		{"paragraph with CR", 12, []string{"One two.\r\r", "Three four. Five six seven eight nine."}},
 		{"sentence", 7, []string{"One two three. ", "Four five six seven."}},
 		{"sentence before a wrapped line", 7, []string{"One two. ", "Three\nfour five six."}},
 		{"CJK sentence", 6, []string{"今天很好。", "我们去公园。"}},
