@@ -116,7 +116,7 @@ func (r *remote) scatter(c call, entries []store.Entry, joined together) error {
 		parts[p].origins, parts[p].entries = append(parts[p].origins, i), append(parts[p].entries, entries[i])
 	}
 	for i := range parts {
-		parts[i].req, parts[i].err = r.submit(c, parts[i].entries)
+		parts[i].req, parts[i].err = r.submit(c, parts[i].entries, false)
 	}
 	var failure error
 	for _, p := range parts {

@@ -52,7 +52,9 @@ func (r *remote) decide(ctx context.Context, c call, entries []store.Entry) erro
 	if r.cluster != nil && slices.ContainsFunc(entries, func(e store.Entry) bool { return !sameSlot(&e, &entries[0]) }) {
 		return r.decideApart(c, entries, sameSlot)
 	}
-	req, err := r.submit(c, entries)
+	deadline, hurried := ctx.Deadline()
+	hurried = hurried && deadline.Before(c.began.Add(r.timeout))
+	req, err := r.submit(c, entries, r.punctual && !hurried)
 	if err != nil {
 		return err
 	}
@@ -84,7 +86,7 @@ func (r *remote) abandon(c call, req *request, entries []store.Entry) {
 
 // submit queues a request for the entries, which Redis must be able to decide
 // in one script.
-func (r *remote) submit(c call, entries []store.Entry) (*request, error) {
+func (r *remote) submit(c call, entries []store.Entry, mayBlock bool) (*request, error) {
 	if r.life.Err() != nil {
 		return nil, errClosed
 	}
@@ -95,7 +97,7 @@ func (r *remote) submit(c call, entries []store.Entry) (*request, error) {
 	req := r.requests.Get().(*request) //nolint:errcheck // the pool holds nothing else
 	err := req.Encode(c.op, c.maxWait, now, entries)
 	if err == nil {
-		err = r.laneFor(req.Key()).enqueue(req, c.began)
+		err = r.laneFor(req.Key()).enqueue(req, c.began, mayBlock)
 	}
 	if err != nil {
 		r.requests.Put(req)

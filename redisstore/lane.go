@@ -3,8 +3,10 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"os"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,6 +30,8 @@ type lane struct {
 	node    string // the address of a Cluster node, or empty
 	queue   chan *request
 	breaker breaker
+	// inFlight counts the round trips under way.
+	inFlight atomic.Int32
 }
 
 func newLane(r *remote, node string) *lane {
@@ -61,11 +65,20 @@ func (r *remote) laneFor(key string) *lane {
 	return found.(*lane) //nolint:errcheck // the map holds nothing else
 }
 
-func (l *lane) enqueue(req *request, began time.Time) error {
+// enqueue starts a request on its way. If the caller has nothing else to do and
+// the lane is idle and well, it makes the round trip there and then: waking a
+// sender and being woken by it would add a third to the time.
+func (l *lane) enqueue(req *request, began time.Time, mayBlock bool) error {
 	if err := l.breaker.err(); err != nil {
 		return err
 	}
 	req.lane, req.began, req.deadline, req.answered = l, began, began.Add(l.timeout), false
+	if mayBlock && l.inFlight.Load() == 0 && len(l.queue) == 0 && l.breaker.failures.Load() == 0 && l.inFlight.CompareAndSwap(0, 1) {
+		req.claimed.Store(true)
+		l.exchange([]*request{req}, req.deadline)
+		l.inFlight.Add(-1)
+		return nil
+	}
 	req.claimed.Store(false)
 	select {
 	case l.queue <- req:
@@ -99,7 +112,9 @@ func (l *lane) send() {
 			}
 		}
 		if len(batch) > 0 {
-			l.exchange(batch)
+			l.inFlight.Add(1)
+			l.exchange(batch, time.Now().Add(l.patience()))
+			l.inFlight.Add(-1)
 		}
 		if len(batch) > 1 {
 			runtime.Gosched() // the callers just woken fill the next batch
@@ -122,9 +137,9 @@ type once struct{ *redis.SliceCmd }
 func (once) NoRetry() bool { return true }
 
 // exchange makes one round trip, and answers every request of the batch.
-func (l *lane) exchange(batch []*request) {
+func (l *lane) exchange(batch []*request, deadline time.Time) {
 	began := time.Now()
-	ctx, cancel := context.WithDeadline(context.Background(), began.Add(l.patience()))
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 	runs := l.plan(ctx, batch)
 	l.execute(ctx, runs)
@@ -149,6 +164,9 @@ func (l *lane) exchange(batch []*request) {
 		err := run.cmd.Err()
 		if err == nil {
 			err = l.deliver(run, began)
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
+			err = errTimeout
 		}
 		if err != nil && !redis.IsTryAgainError(err) {
 			event.Err = err

@@ -31,18 +31,21 @@ func newRequest(s *settings) *request {
 
 // await waits for the answer or the deadline, and is false if ctx ends first.
 func (req *request) await(ctx context.Context) bool {
-	req.timer.Reset(time.Until(req.deadline))
-	defer req.timer.Stop()
-	select {
-	case <-req.done:
-		req.answered = true
-	case <-req.timer.C:
-		req.answered = len(req.done) > 0
-		if req.answered {
-			<-req.done
+	if len(req.done) == 0 {
+		req.timer.Reset(time.Until(req.deadline))
+		defer req.timer.Stop()
+		select {
+		case <-req.done:
+			req.answered = true
+			return true
+		case <-req.timer.C:
+		case <-ctx.Done():
+			return false
 		}
-	case <-ctx.Done():
-		return false
+	}
+	// An answer that is there counts, however late this goroutine came to look.
+	if req.answered = len(req.done) > 0; req.answered {
+		<-req.done
 	}
 	return true
 }

@@ -113,6 +113,7 @@ type remote struct {
 	client     redis.UniversalClient
 	cluster    *redis.ClusterClient // the client, if it is one
 	ownsClient bool
+	punctual   bool // the client gives up at a context's deadline
 
 	scripts  redisscript.Scripts
 	requests sync.Pool
@@ -135,7 +136,12 @@ type remote struct {
 
 func newStore(client redis.UniversalClient, settings settings) *Store {
 	r := &remote{settings: settings, client: client}
-	r.cluster, _ = client.(*redis.ClusterClient)
+	switch client := client.(type) {
+	case *redis.ClusterClient:
+		r.cluster, r.punctual = client, client.Options().ContextTimeoutEnabled
+	case *redis.Client:
+		r.punctual = client.Options().ContextTimeoutEnabled
+	}
 	r.life, r.end = context.WithCancel(context.Background())
 	r.requests.New = func() any { return newRequest(&r.settings) }
 	r.refusals.start()

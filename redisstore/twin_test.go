@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/storetest"
 )
 
 const day = 24 * time.Hour
@@ -68,7 +69,7 @@ func (w *twins) apply(t *rapid.T, op store.Op, inRedis, inMemory []store.Entry) 
 	}
 	for i, got := range inRedis {
 		want := inMemory[i]
-		t.Logf("at %d op %d on %+v: %+v", w.now.Load(), op, got.Limit.Params, got)
+		t.Logf("at %d, op %d: %s %v %d/%d, %s, cost %d, group %d: %v", w.now.Load(), op, got.Limit.Name, got.Limit.Kind, got.Limit.N, got.Limit.Period, got.Key, got.Cost, got.Group, got.Result)
 		if got.Result != want.Result {
 			t.Fatalf("entry %d: Redis gave %+v, memory %+v", i, got.Result, want.Result)
 		}
@@ -120,6 +121,25 @@ func (w *twins) wait(t *rapid.T) {
 	w.now.Add(max(step+rapid.Int64Range(-1, 1).Draw(t, "nudge"), 0))
 }
 
+// setBack drops the states that are fresh, before the step and after it. Each
+// store does that in its own time, and one that lingers would come back to life.
+func (w *twins) setBack(t *rapid.T) {
+	if slices.ContainsFunc(w.limits, func(l *store.Limit) bool { return l.Kind == algorithm.Concurrent }) {
+		t.Skip() // leases keep no time of their own, so their hints may differ
+	}
+	for _, step := range []int64{rapid.SampledFrom([]int64{3e6, 3600e6}).Draw(t, "step"), 0} {
+		for _, limit := range w.limits {
+			for _, key := range slices.Compact(slices.Clone(w.keys)) {
+				entry := []store.Entry{{Limit: limit, Key: key}}
+				if w.apply(t, store.Peek, slices.Clone(entry), entry); entry[0].Reset <= w.now.Load() {
+					w.apply(t, store.Reset, slices.Clone(entry), entry)
+				}
+			}
+		}
+		w.now.Add(-step)
+	}
+}
+
 func (w *twins) changeLimit(t *rapid.T) {
 	i := rapid.IntRange(0, len(w.limits)-1).Draw(t, "limit")
 	old := w.limits[i]
@@ -130,6 +150,15 @@ func (w *twins) changeLimit(t *rapid.T) {
 	if limit, err := store.NewLimit(old.Scope, spec); err == nil {
 		w.limits[i] = limit
 	}
+}
+
+func TestTheStoreSuite(t *testing.T) {
+	run := func(t *testing.T, url string) {
+		storetest.Run(t, func(t *testing.T, clock func() time.Time) store.Store { return openAt(t, url, clock) })
+	}
+	t.Parallel()
+	t.Run("single", func(t *testing.T) { run(t, redistest.Start(t).URL()) })
+	t.Run("cluster", func(t *testing.T) { run(t, redistest.StartCluster(t).URL()) })
 }
 
 func TestRedisAndMemoryGiveTheSameAnswers(t *testing.T) {
@@ -150,7 +179,7 @@ func TestRedisAndMemoryGiveTheSameAnswers(t *testing.T) {
 				other := algorithm.Kind(rapid.IntRange(1, int(algorithm.Concurrent)).Draw(t, "kind"))
 				w.limits = append(w.limits, drawLimit(t, rapid.SampledFrom([]string{"api", "other"}).Draw(t, "scope"), fmt.Sprint(i), other))
 			}
-			t.Repeat(map[string]func(*rapid.T){"call": w.call, "call again": w.call, "refund": w.refund, "wait": w.wait, "change a limit": w.changeLimit})
+			t.Repeat(map[string]func(*rapid.T){"call": w.call, "call again": w.call, "refund": w.refund, "wait": w.wait, "set the clock back": w.setBack, "change a limit": w.changeLimit})
 		}))
 	}
 }

@@ -45,7 +45,7 @@ func (b Batch) Command(scripts *Scripts, now int64) ([]any, *Script) {
 		if i < 0 {
 			i, plans = len(plans), append(plans, c.plan)
 		}
-		head = append(head, byte(i))
+		head = append(head, byte(i+1))
 	}
 	args = append(args, head)
 	for _, plan := range plans {

@@ -60,7 +60,7 @@ func (c *Call) Encode(op store.Op, maxWait, now int64, entries []store.Entry) er
 		return fmt.Errorf("one call has %d limits, and Redis takes at most %d", len(entries), MaxEntries)
 	}
 	c.op, c.maxWait, c.kinds = op, maxWait, 0
-	c.plan, c.values, c.others, c.places = append(c.plan[:0], byte(op)), c.values[:0], c.others[:0], c.places[:0]
+	c.plan, c.values, c.others, c.places = c.plan[:0], c.values[:0], c.others[:0], c.places[:0]
 	for i := range entries {
 		e := &entries[i]
 		at := place{index: c.keyIndex(entries, i), id: recordID(e.Limit)}
@@ -73,16 +73,24 @@ func (c *Call) Encode(op store.Op, maxWait, now int64, entries []store.Entry) er
 		at.lease = ticket
 		c.places, c.kinds = append(c.places, at), c.kinds|1<<e.Limit.Kind
 
-		b := appendUint(c.plan, at.id, idSize)
+		var cost, need int64
+		if op == store.Take || op == store.Adjust {
+			most := algorithm.MaxUse * e.Limit.Capacity
+			cost = max(min(e.Cost, most), -most)
+		}
+		if op == store.Take || op == store.Peek {
+			cost, need = max(cost, 0), e.Need
+		}
+		b := appendUint(append(c.plan, byte(op)), at.id, idSize)
 		b = appendUint(b, int64(at.index+1), 2)
 		b = appendUint(b, int64(e.Group), 2)
 		b = appendUint(b, e.Limit.N, countSize)
 		b = appendUint(b, e.Limit.Period, countSize)
 		b = appendUint(b, e.Limit.Capacity, countSize)
-		b = appendUint(b, e.Cost, timeSize)
-		b = appendUint(b, e.Need, countSize)
+		b = appendUint(b, cost, timeSize)
+		b = appendUint(b, need, countSize)
 		b = append(appendUint(b, ticket, timeSize), 0)
-		c.plan = c.appendDetail(b, &e.Limit.Params, now)
+		c.plan = c.appendDetail(b, &e.Limit.Params, need, now)
 		c.plan[len(b)-1] = byte(len(c.plan) - len(b))
 	}
 	return nil
@@ -105,16 +113,19 @@ func (c *Call) keyIndex(entries []store.Entry, i int) int {
 }
 
 // appendDetail adds what only some algorithms need to know.
-func (c *Call) appendDetail(b []byte, p *algorithm.Params, now int64) []byte {
+func (c *Call) appendDetail(b []byte, p *algorithm.Params, need, now int64) []byte {
 	switch {
 	case p.Calendar != algorithm.NoCalendar:
 		return append(b, c.calendars.around(p, now)...)
 	case p.Kind == algorithm.Concurrent:
 		return appendUint(b, c.term, timeSize)
 	case p.Interval != 0:
-		tolerance := p.Tolerance(c.maxWait)
+		room := (p.Capacity - need) * p.Interval
+		if p.Kind == algorithm.LeakyBucket {
+			room = p.Tolerance(c.maxWait)
+		}
 		b = appendUint(appendUint(b, p.Interval/1000, countSize), p.Interval%1000, 2)
-		return appendUint(appendUint(b, tolerance/1000, timeSize), tolerance%1000, 2)
+		return appendUint(appendUint(b, room/1000, timeSize), room%1000, 2)
 	}
 	return b
 }
@@ -135,7 +146,8 @@ func appendUint(b []byte, n int64, size int) []byte {
 }
 
 func readUint(s string, size int) (n int64, rest string) {
-	var b [8]byte
-	copy(b[:], s[:size])
-	return int64(binary.LittleEndian.Uint64(b[:])), s[size:]
+	for i := size - 1; i >= 0; i-- {
+		n = n<<8 | int64(s[i])
+	}
+	return n, s[size:]
 }

@@ -56,10 +56,10 @@ func build(kinds kindSet) *Script {
 		algorithm.TokenBucket:    {"tokenbucket"},
 		algorithm.GCRA:           {"gcra"},
 		algorithm.FixedWindow:    {"calendar", "fixedwindow"},
-		algorithm.SlidingLog:     {"logkey", "slidinglog"},
-		algorithm.SlidingCounter: {"calendar", "slidingcounter"},
+		algorithm.SlidingLog:     {"ownkeys", "logkey", "slidinglog"},
+		algorithm.SlidingCounter: {"slidingcounter"},
 		algorithm.LeakyBucket:    {"gcra", "leakybucket"},
-		algorithm.Concurrent:     {"concurrent"},
+		algorithm.Concurrent:     {"ownkeys", "concurrent"},
 	} {
 		for _, name := range needs {
 			if kinds&(1<<kind) != 0 && !slices.Contains(names, name) {

@@ -1,4 +1,5 @@
--- The script decides a batch of calls, in order.
+-- The script decides a batch of calls, in order. A call reads all of its keys
+-- before it writes any.
 --
 -- KEYS: the values of all calls, then their logs and sets of leases.
 -- ARGV[1]: a test's time, the number of values, and the plan of each call.
@@ -10,115 +11,102 @@
 -- decision and all that follows from it. For a log or leases it is a report.
 -- An array in either place says why the key could not be read.
 
-local ENTRY = '<I6I2I2I6I6I6i7I6I7Bc0'
+local ENTRY = '<BI6I2I2I6I6I6i7I6I7Bc0'
 
+-- A plan is an array of slots. Entries with keys of their own are in `others`.
 local function readPlan(text)
-  local plan, offset = { op = text:byte(1), values = {}, others = {} }, 2
+  local plan, offset = { nil, op = 0 }, 1
   while offset <= #text do
-    local id, place, group, n, period, capacity, cost, need, ticket, detail
-    id, place, group, n, period, capacity, cost, need, ticket, detail, offset = unpackFrom(ENTRY, text, offset)
-    local kind, most = kinds[id % 256], MAX_USE * capacity
-    local s = {
-      used = 0, part = 0, last = 0, fresh = 0, changed = false,
-      kind = kind, n = n, period = period, capacity = capacity, most = most,
-      cost = max(min(cost, most), -most), need = need, group = group, ticket = ticket, id = id, detail = detail,
-    }
-    if kind.prepare then kind.prepare(s, detail) end
-    plan[#plan + 1] = s
-    if kind.load then
-      plan.others[place] = s
+    local op, id, place, group, n, period, capacity, cost, need, ticket, detail, after = unpackFrom(ENTRY, text, offset)
+    local kind = kinds[id % 256]
+    plan.op, offset = op, after
+    if type(kind) == 'table' then
+      plan.others = plan.others or {}
+      plan.others[place] = ownKeys.entry(kind, id, group, n, period, cost, need, ticket, detail)
     else
-      local slot = plan.values[place] or { byID = {}, value = '', foreign = false }
-      plan.values[place], slot[#slot + 1], slot.byID[id] = slot, s, s
+      local entry = { id, group, cost, kind(n, period, capacity, need, ticket, detail), need > 0 }
+      if plan[place] then plan[place][#plan[place] + 1] = entry else plan[place] = { entry } end
     end
   end
   return plan
 end
 
-local reply, written, freshAt = readValues(), {}, {}
+-- written has the values that earlier calls of the batch have changed.
+local reply, written = readValues(), valueKeys > 1 and {}
 
--- reading is the index of the key that an error would be about.
-local reading
-
--- decide works out a call whose keys follow KEYS[v] and KEYS[o]. It writes nothing.
-local function decide(plan, v, o)
-  local op, values, others, count = plan.op, plan.values, plan.others, #plan
-  for i = 1, count do
-    local s = plan[i]
-    s.used, s.part, s.last, s.fresh, s.changed = 0, 0, 0, 0, false
-  end
-  for i = 1, #values do
-    reading = v + i
-    local value = written[KEYS[v + i]] or reply[v + i]
-    if op == RESET and not pcall(loadValue, values[i], value) then value = '' end
-    loadValue(values[i], value)
-    reply[v + i] = value
-  end
-  for i = 1, #others do
-    reading, others[i].key = o + i, KEYS[o + i]
-    others[i].kind.load(others[i], op)
+-- settle works out the values of a call from slot i on, and writes them if all
+-- could be read and nothing more was refused. It returns whether it wrote.
+local function settle(plan, i, first, held)
+  local k = first + i
+  local key = KEYS[k]
+  local value = written and written[key]
+  if value then reply[k] = value else value = reply[k] or '' end
+  local records, latest, before = update(plan[i], value, held, plan.op == RESET)
+  if not records and plan.op == RESET then
+    records, reply[k] = '', ''
+  elseif not records then
+    reply[k] = { 'it is not a list of records' }
+    return nil
   end
 
-  local refused -- the set of groups that do not fit, if there are any
-  for i = 1, count do
-    local s = plan[i]
-    if op == RESET then s.used, s.part, s.last, s.fresh, s.changed = 0, 0, 0, 0, true end
-    advance(s)
-    if op == TAKE and s.need > 0 and s.fresh > s.last and not s.kind.fits(s) then
-      refused = refused or {}
-      refused[s.group] = true
-    end
-  end
-  for i = 1, #others do
-    if op ~= ADJUST then reply[o + i] = others[i].kind.report(others[i]) end
-  end
-  if op == PEEK or op == RESET or refused and refused[0] then return end
-
-  for i = 1, count do
-    local s = plan[i]
-    local cost = s.cost
-    if cost > 0 and not (refused and refused[s.group]) then
-      s.kind.add(s, cost)
-      s.changed = true
-    elseif cost < 0 and op == ADJUST then
-      s.kind.refund(s, -cost)
-      s.changed = true
-    end
-  end
-  for i = 1, #others do
-    if op == ADJUST then reply[o + i] = others[i].kind.report(others[i]) end
-  end
-end
-
-local plans, v, o = {}, 0, valueKeys
-for i = 2, #ARGV do
-  plans[i - 2] = readPlan(ARGV[i])
-end
-for i = valueKeys + 1, #KEYS do
-  reply[i] = ''
-end
-local order = { string.byte(ARGV[1], firstCall, -1) }
-for c = 1, #order do
-  local plan = plans[order[c]]
-  local values, others = plan.values, plan.others
-  local ok, problem = pcall(decide, plan, v, o)
-  if ok then
-    for i = 1, #values do
-      local value, latest = packValue(values[i])
-      if value then written[KEYS[v + i]], freshAt[KEYS[v + i]] = value, latest end
-    end
-    for i = 1, #others do
-      if others[i].changed then others[i].kind.save(others[i]) end
-    end
+  local done = held or not refused
+  if plan[i + 1] then done = settle(plan, i + 1, first, held) end
+  if not done or records == value then return done end
+  if written then written[key] = records end
+  if records == '' then
+    call('DEL', key)
+  elseif #records == #value and latest < before - before % GRAIN + GRAIN then
+    call('SETRANGE', key, '0', records)
   else
-    reply[reading] = { type(problem) == 'table' and problem.err or problem }
+    call('SET', key, records, 'PXAT', expiry(latest))
   end
-  v, o = v + #values, o + #others
+  return true
 end
 
--- Each value is written once, however many calls changed it.
-for key, value in pairs(written) do
-  if value == '' then call('DEL', key) else call('SET', key, value, 'PXAT', expiry(freshAt[key])) end
+-- decide makes a call whose values follow KEYS[first] and whose other keys follow
+-- KEYS[firstOther]. Most calls are admitted, so it first tries every charge.
+local function decide(plan, first, firstOther)
+  local others = plan.others
+  refused, setBack = plan.op == PEEK and { [0] = true } or nil, false
+  for i = 1, others and #others or 0 do
+    local ok, report, fits = pcall(ownKeys.check, others[i], KEYS[firstOther + i], plan.op)
+    reply[firstOther + i] = ok and report or { type(report) == 'table' and report.err or report }
+    if not ok then return end
+    if not fits then
+      refused = refused or {}
+      refused[others[i].group] = true
+    end
+  end
+
+  if plan[1] then
+    local done = settle(plan, 1, first)
+    if done == nil then return end
+    -- A shadow rule's refusal leaves the other charges standing, and a state
+    -- that was moved in time is stored even on a refusal, or it would never age.
+    if not done and (setBack or not refused[0]) then settle(plan, 1, first, refused) end
+  end
+
+  for i = 1, others and #others or 0 do
+    local s = others[i]
+    ownKeys.commit(s, refused and (refused[0] or refused[s.group]))
+    if plan.op == ADJUST then reply[firstOther + i] = s.kind.report(s) end
+  end
+end
+
+for k = valueKeys + 1, #KEYS do
+  reply[k] = false
+end
+local plans, order, byte, first, firstOther = { nil }, ARGV[1], string.byte, 0, valueKeys
+for c = firstCall, #order do
+  local number = byte(order, c)
+  local plan = plans[number]
+  if not plan then
+    plan = readPlan(ARGV[number + 1])
+    plans[number] = plan
+  end
+  decide(plan, first, firstOther)
+  first = first + #plan
+  if plan.others then firstOther = firstOther + #plan.others end
 end
 reply[#KEYS + 1] = now
 return reply

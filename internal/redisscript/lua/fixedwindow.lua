@@ -1,40 +1,38 @@
 -- The fixed window counts `used` in the window that ends `part` after `last`.
 -- Each new window pays off n of any debt.
 
-local function windowAdvance(s, at)
-  local used, ending = s.used, s.last + s.part
-  if used > s.most then used = s.most end
-  while ending <= at and used > 0 do
-    used, ending = max(used - s.n, 0), windowEnd(s, ending)
+kinds[3] = function(n, period, _, need, ticket, ends)
+  -- paidOff is when `used` is paid off, if the present window has this ending.
+  local function paidOff(used, ending)
+    for _ = n + 1, used, n do
+      ending = windowEnd(ending, period, ends)
+    end
+    return ending
   end
-  s.used, s.part = used, ending - at
-  if used == 0 then s.part, s.fresh = 0, at end
-end
 
-local function windowFits(s)
-  return s.used + s.need <= s.n
-end
+  return function(used, part, last, fresh, at, cost, rebased)
+    local most, ending = MAX_USE * n, last + part
+    if used > most then used = most end
+    if rebased then
+      ending = windowEnd(at, period, ends)
+      fresh = paidOff(used, ending)
+    end
 
-local function windowAdd(s, cost)
-  if s.part == 0 then s.part = windowEnd(s, s.last) - s.last end
-  local used, ending = s.used + cost, s.last + s.part
-  if used > s.most then used = s.most end
-  for _ = s.n + 1, used, s.n do
-    ending = windowEnd(s, ending)
+    -- advance
+    while ending <= at and used > 0 do
+      used, ending = used > n and used - n or 0, windowEnd(ending, period, ends)
+    end
+    if used == 0 then ending, fresh = at, at end
+
+    -- wait
+    local fits = used + need <= n
+    if cost == 0 or cost < 0 and ticket ~= ending then return fits, used, ending - at, fresh end
+
+    -- add or refund
+    if ending == at then ending = windowEnd(at, period, ends) end
+    used = used + cost
+    if used <= 0 then return fits, 0, 0, at end
+    if used > most then used = most end
+    return fits, used, ending - at, used > n and paidOff(used, ending) or ending
   end
-  s.used, s.fresh = used, used > 0 and ending or s.last
 end
-
-local function windowRefund(s, amount)
-  if s.ticket == s.last + s.part then
-    s.used = max(s.used - amount, 0)
-    windowAdd(s, 0)
-  end
-end
-
-local function windowRebase(s)
-  s.part = 0
-  windowAdd(s, 0)
-end
-
-kinds[3] = { advance = windowAdvance, fits = windowFits, add = windowAdd, refund = windowRefund, rebase = windowRebase }

@@ -2,44 +2,40 @@
 -- nanoseconds before `fresh`. Spans of nanoseconds can pass 2^53, so each is a
 -- pair of microseconds and nanoseconds.
 
-local function gcraPrepare(s, detail)
-  s.micros, s.nanos, s.toleranceMicros, s.toleranceNanos = unpackFrom('<I6I2I7I2', detail)
+-- owesAtMost compares what is owed, `ahead` microseconds less `part`, with a span.
+local function owesAtMost(ahead, part, micros, nanos)
+  return ahead - micros <= (part + nanos >= 1000 and 1 or 0)
 end
 
--- span is the time in which a cost is paid off.
-local function span(s, cost)
-  local micros, nanos = mulDiv(cost, s.nanos, 0, 1000)
-  return cost * s.micros + micros, nanos
-end
+-- The detail is the interval, and the most that may be owed for the need to fit.
+kinds[2] = function(_, _, capacity, _, _, detail)
+  local intervalMicros, intervalNanos, roomMicros, roomNanos = unpackFrom('<I6I2I7I2', detail)
 
-local function owesAtMost(s, micros, nanos)
-  return s.fresh - s.last - micros <= (s.part + nanos >= 1000 and 1 or 0)
-end
-
-local function gcraFits(s)
-  return owesAtMost(s, span(s, s.capacity - s.need))
-end
-
-local function gcraAdd(s, cost)
-  local micros, nanos = span(s, cost)
-  if owesAtMost(s, span(s, s.most - cost)) then
-    s.fresh, s.part = s.fresh + micros, s.part - nanos
-  else
-    micros, nanos = span(s, s.most)
-    if not owesAtMost(s, micros, nanos) then return end
-    s.fresh, s.part = s.last + micros, -nanos
+  -- span is the time in which a cost is paid off.
+  local function span(cost)
+    local micros, nanos = mulDiv(cost, intervalNanos, 0, 1000)
+    return cost * intervalMicros + micros, nanos
   end
-  if s.part < 0 then s.fresh, s.part = s.fresh + 1, s.part + 1000 end
-end
 
-local function gcraRefund(s, amount)
-  local micros, nanos = span(s, amount)
-  if owesAtMost(s, micros, nanos) then
-    s.fresh, s.part = s.last, 0
-    return
+  return function(_, part, _, fresh, at, cost)
+    local ahead = fresh - at
+    local fits = owesAtMost(ahead, part, roomMicros, roomNanos)
+    if cost < 0 then -- refund
+      local micros, nanos = span(-cost)
+      if owesAtMost(ahead, part, micros, nanos) then return fits, 0, 0, at end
+      fresh, part = fresh - micros, part + nanos
+      if part >= 1000 then fresh, part = fresh - 1, part - 1000 end
+    elseif cost > 0 then -- add, up to the most debt
+      local micros, nanos
+      if owesAtMost(ahead, part, span(MAX_USE * capacity - cost)) then
+        micros, nanos = span(cost)
+        fresh, part = fresh + micros, part - nanos
+      else
+        micros, nanos = span(MAX_USE * capacity)
+        if owesAtMost(ahead, part, micros, nanos) then fresh, part = at + micros, -nanos end
+      end
+      if part < 0 then fresh, part = fresh + 1, part + 1000 end
+    end
+    return fits, 0, part, fresh
   end
-  s.fresh, s.part = s.fresh - micros, s.part + nanos
-  if s.part >= 1000 then s.fresh, s.part = s.fresh - 1, s.part - 1000 end
 end
-
-kinds[2] = { prepare = gcraPrepare, fits = gcraFits, add = gcraAdd, refund = gcraRefund }

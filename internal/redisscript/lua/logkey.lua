@@ -5,6 +5,8 @@
 
 local HEAD, HEAD_SIZE, ROW, ROW_SIZE, SUMS = RECORD .. 'I4I4I7', RECORD_SIZE + 15, '<I7I6', 13, 2 ^ 48
 
+local HEAD_END = format('%d', HEAD_SIZE - 1)
+
 local function rowOffset(i)
   return HEAD_SIZE + (i - 1) * ROW_SIZE
 end
@@ -48,11 +50,11 @@ end
 
 local function logLoad(s, op)
   logClear(s)
-  local head = op == RESET and '' or call('GETRANGE', s.key, '0', format('%d', HEAD_SIZE - 1))
+  local head = op == RESET and '' or call('GETRANGE', s.key, '0', HEAD_END)
   if head == '' then return end
   local id
   id, s.used, s.part, s.last, s.fresh, s.first, s.final, s.shift = unpackFrom(HEAD, head)
-  s.stored, s.dirty = s.final, s.final + 1
+  s.stored, s.dirty, s.expires = s.final, s.final + 1, s.fresh - s.fresh % GRAIN + GRAIN
   if id ~= s.id or s.fresh >= EXACT or logSum(s, s.final) ~= s.used then error('it is not a log', 0) end
 end
 
@@ -69,5 +71,5 @@ local function logSave(s)
   end
   call('SETRANGE', s.key, '0', pack(HEAD, s.id, s.used, s.part, s.last, s.fresh, s.first, s.final, s.shift))
   call('SETRANGE', s.key, format('%d', rowOffset(dirty)), rows)
-  call('PEXPIREAT', s.key, expiry(s.fresh))
+  if s.fresh >= s.expires then call('PEXPIREAT', s.key, expiry(s.fresh)) end
 end

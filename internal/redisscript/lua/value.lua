@@ -1,69 +1,96 @@
 -- A value holds the records of one client's fixed-size limits under one rule.
--- A `slot` of a plan is the entries of a call that live in the same value.
+-- A slot is the entries of a call that live in one value. Each is an array, which
+-- is cheaper than named fields: id, group, cost, step, whether it has a need.
 
-local function loadValue(slot, value)
-  local found = 0
-  if value == true or #value % RECORD_SIZE ~= 0 then error('it is not a list of records', 0) end
+-- What the entries of the call in hand have come to: the set of groups that do
+-- not fit, if there are any, and whether the clock was found set back.
+local refused, setBack
+
+-- find is the offset of the record with an id, or nil.
+local function find(value, id)
   for offset = 1, #value, RECORD_SIZE do
-    local id, used, part, last, fresh = unpackFrom(RECORD, value, offset)
-    if last > fresh or fresh >= EXACT then error('it is not a list of records', 0) end
-    local s = slot.byID[id]
-    if s then s.used, s.part, s.last, s.fresh, found = used, part, last, fresh, found + 1 end
+    if unpackFrom('<I6', value, offset) == id then return offset end
   end
-  slot.value, slot.foreign = value, found * RECORD_SIZE < #value
 end
 
-local fields, layouts = {}, { [5] = RECORD }
-
--- packValue returns the value after a call and when all of it is fresh, or
--- nothing if the call changed nothing. Records of limits that the call does not
--- know stay until they are fresh: another plan or release may be using them.
-local function packValue(slot)
-  local n, latest, changed = 0, 0, 0
+-- update works out a value after a call, with no charge for the groups in `held`.
+-- It returns the records, when they are all fresh, and when the old ones were.
+-- For a value that is not a list of records it returns nothing.
+local function update(slot, value, held, reset)
+  local size, records, latest, before, found = #value, '', 0, 0, 0
+  if size % RECORD_SIZE ~= 0 then return end
   for i = 1, #slot do
-    local s = slot[i]
-    if s.changed then
-      local fresh = s.fresh
-      changed = changed + 1
-      if fresh > now then
-        fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4], fields[n + 5] = s.id, s.used, s.part, s.last, fresh
-        n = n + 5
-        if fresh > latest then latest = fresh end
-      end
+    local entry = slot[i]
+    local id, cost = entry[1], entry[3]
+    local offset, stored, used, part, last, fresh = (i - 1) * RECORD_SIZE + 1
+    if offset < size then stored, used, part, last, fresh = unpackFrom(RECORD, value, offset) end
+    if stored ~= id then -- another plan wrote last, or nobody
+      offset, used, part, last, fresh = size > 0 and find(value, id), 0, 0, 0, 0
+      if offset then stored, used, part, last, fresh = unpackFrom(RECORD, value, offset) end
+    end
+    if offset then
+      if last > fresh or fresh >= EXACT then return end
+      found = found + RECORD_SIZE
+      if fresh > before then before = fresh end
+    end
+    if reset then last, fresh = 0, 0 end
+    if held and (held[0] or held[entry[2]]) then cost = 0 end
+
+    -- A time a little older than the latest counts as it. A state from before
+    -- the clock was set back is moved into the past, as if no time had gone by.
+    local at, rebased = now, last > now + SKEW
+    if rebased then
+      last, fresh, setBack = now, fresh - (last - now), true
+    elseif last > now then
+      at = last
+    end
+    if at >= fresh then used, part, last = 0, 0, at end
+    local fits, newUsed, newPart, newFresh = entry[4](used, part, last, at < fresh and fresh or at, at, cost, rebased)
+    if not fits and entry[5] then
+      refused = refused or {}
+      refused[entry[2]] = true
+    end
+
+    if cost ~= 0 or rebased then used, part, last, fresh = newUsed, newPart, at, newFresh end
+    if fresh > now then
+      local record = pack(RECORD, id, used, part, last, fresh)
+      records = latest == 0 and record or records .. record
+      if fresh > latest then latest = fresh end
     end
   end
-  if changed == 0 then return end
-  if slot.foreign or changed < #slot then
-    for offset = 1, #slot.value, RECORD_SIZE do
-      local id, used, part, last, fresh = unpackFrom(RECORD, slot.value, offset)
-      local s = slot.byID[id]
-      if fresh > now and not (s and s.changed) then
-        fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4], fields[n + 5] = id, used, part, last, fresh
-        n, latest = n + 5, max(latest, fresh)
-      end
+  if found == size then return records, latest, before end
+
+  -- Records of other limits stay until they are fresh: another plan, or another
+  -- release, may be using them.
+  for offset = 1, size, RECORD_SIZE do
+    local id, _, _, last, fresh = unpackFrom(RECORD, value, offset)
+    if last > fresh or fresh >= EXACT then return end
+    local keep = fresh > now
+    for i = 1, #slot do
+      keep = keep and slot[i][1] ~= id
+    end
+    if keep then
+      records = records .. value:sub(offset, offset + RECORD_SIZE - 1)
+      latest, before = math.max(latest, fresh), math.max(before, fresh)
     end
   end
-  local layout = layouts[n]
-  if not layout then
-    layout = string.rep(RECORD, n / 5)
-    layouts[n] = layout
-  end
-  return pack(layout, unpack(fields, 1, n)), latest
+  return records, latest, before
 end
 
--- readValues gives a string for each value, or true for a key of another type.
+-- readValues gives false for a key that is absent. MGET says the same of a key
+-- of another type, which is given a value that update will turn down.
 local function readValues()
   if valueKeys == 0 then return {} end
-  local values, absent, n = call('MGET', unpack(KEYS, 1, valueKeys)), {}, 0
+  local values, absent = call('MGET', unpack(KEYS, 1, valueKeys)), nil
   for k = 1, valueKeys do
     if not values[k] then
-      n = n + 1
-      values[k], absent[n] = '', KEYS[k]
+      absent = absent or {}
+      absent[#absent + 1] = KEYS[k]
     end
   end
-  if n > 0 and call('EXISTS', unpack(absent)) > 0 then
+  if absent and call('EXISTS', unpack(absent)) > 0 then
     for k = 1, valueKeys do
-      if values[k] == '' and call('EXISTS', KEYS[k]) > 0 then values[k] = true end
+      if not values[k] and call('EXISTS', KEYS[k]) > 0 then values[k] = '?' end
     end
   end
   return values
