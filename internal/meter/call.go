@@ -25,6 +25,7 @@ type Call struct {
 	http    *http.Request
 	body    *body           // nil if the request's own is untouched
 	request *llmapi.Request // nil unless it was read, and again once it is passed on
+	shadow  bool            // only shadow options read it, so the caller must not notice
 	lines   []line
 	prompt  int64 // the estimate of the input, once the call is passed on
 }
@@ -38,14 +39,14 @@ func (b *Buffers) Open(r *http.Request, options ...*Options) (*Call, *wire.Refus
 	}
 	// Shadow options have a say only where there are no others.
 	var limit int64
-	shadow := true
+	c.shadow = true
 	for _, o := range options {
-		if APIOf(r, o) != llmapi.None && (limit == 0 || shadow && !o.Shadow || shadow == o.Shadow && o.MaxBody < limit) {
-			limit, shadow = o.MaxBody, o.Shadow
+		if APIOf(r, o) != llmapi.None && (limit == 0 || c.shadow && !o.Shadow || c.shadow == o.Shadow && o.MaxBody < limit) {
+			limit, c.shadow = o.MaxBody, o.Shadow
 		}
 	}
 	problem := c.read(b, limit)
-	if problem != nil && shadow {
+	if problem != nil && c.shadow {
 		c.API, problem = llmapi.None, nil
 	}
 	return c, problem
@@ -152,7 +153,9 @@ func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 	})
 	out.onHeader = func() {
 		leftEarly = r.Context().Err() != nil
-		SetHeaders(w.Header(), c.API, a.Style, a.Decisions...)
+		if !c.shadow {
+			setHeaders(w.Header(), c.API, a.Style, a.Decisions...)
+		}
 	}
 	// A client that has the whole reply must find it charged on its next call.
 	out.onLast = settle

@@ -11,8 +11,8 @@ import (
 	"github.com/sluice/sluice/internal/wire"
 )
 
-// SetHeaders states the limits of the decisions in the API's own headers.
-func SetHeaders(h http.Header, api llmapi.API, style wire.Style, decisions ...*engine.Decision) {
+// setHeaders states the limits of the decisions in the API's own headers.
+func setHeaders(h http.Header, api llmapi.API, style wire.Style, decisions ...*engine.Decision) {
 	if style.NoXRateLimit {
 		return
 	}
@@ -34,7 +34,7 @@ func Refuse(w http.ResponseWriter, api llmapi.API, refusal wire.Refusal, style w
 		return
 	}
 	h := w.Header()
-	SetHeaders(h, api, style, decisions...)
+	setHeaders(h, api, style, decisions...)
 	e := llmapi.Error{Status: refusal.Status, Code: refusal.Code, Message: refusal.Message}
 	it := wire.Binding(decisions...)
 	switch {

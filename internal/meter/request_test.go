@@ -67,6 +67,14 @@ func TestAShadowRuleRefusesNoBody(t *testing.T) {
 	}
 }
 
+func TestAShadowRuleDoesNotChangeAnotherRulesReplies(t *testing.T) {
+	g := start(t, "rules: [{name: trial, shadow: true, limits: [{rate: 10/h, unit: tokens}]}, {name: api, limits: [1/h]}]", http.HandlerFunc(echo))
+	h, _ := g.post(200, chatPath, prompt(20, ""))
+	wantHeaders(t, h, "x-ratelimit-limit-requests", "", "X-RateLimit-Limit", "1")
+	_, body := g.post(429, chatPath, prompt(20, ""))
+	wantText(t, body, `"code":"RATE_LIMIT_EXCEEDED"`)
+}
+
 func TestARuleWithoutTokenLimitsLeavesTheCallAlone(t *testing.T) {
 	g := start(t, `rules: [{name: users, key: [model, "json:user"], limits: [1/h]}]`, http.HandlerFunc(echo))
 	request := prompt(20_000, `"stream":true,"user":"ann",`)

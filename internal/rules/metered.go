@@ -2,6 +2,7 @@ package rules
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
@@ -41,7 +42,8 @@ func (c *Call) dialect() llmapi.API {
 	if c.Request.HTTP == nil {
 		return llmapi.None
 	}
-	return meter.APIOf(c.Request.HTTP, c.metering()...)
+	enforced := slices.DeleteFunc(c.metering(), func(o *meter.Options) bool { return o.Shadow })
+	return meter.APIOf(c.Request.HTTP, enforced...)
 }
 
 // serveMetered takes an identified request on from Bind, with its model and tokens.
