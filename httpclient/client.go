@@ -72,8 +72,16 @@ func New(c Config) (*http.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &http.Client{Transport: rt}, nil
+	return &http.Client{Transport: stack{rt, &http.Client{Transport: c.Transport}}}, nil
 }
+
+// A stack lets [http.Client.CloseIdleConnections] reach the transport at its bottom.
+type stack struct {
+	http.RoundTripper
+	bottom *http.Client
+}
+
+func (s stack) CloseIdleConnections() { s.bottom.CloseIdleConnections() }
 
 func orDefault(next http.RoundTripper) http.RoundTripper {
 	if next == nil {

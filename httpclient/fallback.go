@@ -80,7 +80,7 @@ func Fallback(next http.RoundTripper, c FallbackConfig, pace PaceConfig) (http.R
 }
 
 func (c FallbackConfig) resolve(pace PaceConfig) (config outbound.FallbackConfig, err error) {
-	config = outbound.FallbackConfig{SpillAfter: c.SpillAfter, Observer: c.Observer, Log: cmp.Or(c.Logger, slog.Default())}
+	config = outbound.FallbackConfig{SpillAfter: c.SpillAfter, Observer: c.Observer, Log: c.Logger}
 	if c.SpillAfter < 0 {
 		return config, errors.New("SpillAfter cannot be negative")
 	}

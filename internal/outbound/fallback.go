@@ -48,6 +48,7 @@ func NewFallback(next http.RoundTripper, c FallbackConfig) (*Fallback, error) {
 	if len(c.Targets) == 0 {
 		return nil, errors.New("there must be at least one target")
 	}
+	c.Log = cmp.Or(c.Log, slog.Default())
 	f := &Fallback{config: c}
 	mirrors := !slices.ContainsFunc(c.Targets, func(t Target) bool { return t.Key != "" || t.API != "" })
 	for i, t := range c.Targets {

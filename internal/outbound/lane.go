@@ -202,9 +202,11 @@ func (l *lane) cool(t *ticket, verdict feedback.Verdict, now time.Time) {
 		l.failures, l.cooled = 0, time.Time{}
 		return
 	}
+	if !l.cooled.After(now) {
+		l.failures++
+		l.announce()
+	}
 	l.failed, l.cooled = now, now.Add(max(rest, min(verdict.Wait, longestHold)))
-	l.failures++
-	l.announce()
 }
 
 // held reports whether the lane is paused or cooling down.

@@ -62,8 +62,10 @@ func (r *Retry) RoundTrip(req *http.Request) (*http.Response, error) {
 		curable := c.curable(resp, verdict, err)
 		wait, inTime := r.wait(ctx, attempt, verdict.Wait)
 		if !curable || !inTime || attempt == r.Retries || !c.rewind() {
-			// One failure that is only unsafe to repeat is left to the caller's judgement.
-			final := attempt > 0 || curable && c.whole || verdict.Kind >= feedback.OutOfCredit
+			// Left to the caller's judgement are a queue with no room, and a
+			// single failure that is only unsafe to repeat.
+			_, queued := errors.AsType[*QueueError](err)
+			final := !queued && (attempt > 0 || curable && c.whole || verdict.Kind >= feedback.OutOfCredit)
 			if err != nil && !c.idempotent() && !unsent(err) {
 				last = nil // an earlier refusal would hide that this attempt may have run
 			}

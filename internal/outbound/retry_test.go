@@ -122,6 +122,9 @@ func TestGivingUpReturnsTheLastRealReply(t *testing.T) {
 		if got := chat(t, retrying(script(t, reply(429, "first"), reply(503, "second"), errDial))); got.body != "second" {
 			t.Errorf("got %+v", got)
 		}
+		if got := chat(t, retrying(script(t, reply(429, "first"), &QueueError{Reason: ErrQueueFull}))); got.body != "first" || got.header.Get(ShouldRetry) != "" {
+			t.Errorf("after a full queue, which an SDK may retry: %+v", got)
+		}
 		// A 429 here would tell the caller that nothing happened.
 		if got := chat(t, retrying(script(t, reply(429, "first"), errReset))); !errors.Is(got.err, errReset) {
 			t.Errorf("got %+v", got)

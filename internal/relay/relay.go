@@ -36,6 +36,8 @@ type Relay struct {
 	routes  []*route
 	rest    http.Handler
 	guard   *guard.Guard // nil beyond loopback
+	// knownOnly says that the policy rejects unknown callers.
+	knownOnly bool
 }
 
 type route struct {
@@ -49,7 +51,7 @@ type route struct {
 // New returns the relay of p, which leaves unmatched requests to rest. Routes
 // that previous had too keep their queues, learned limits and cache.
 func New(p *config.Policy, rest http.Handler, options Options, previous *Relay) (r *Relay, err error) {
-	r = &Relay{options: options, rest: rest}
+	r = &Relay{options: options, rest: rest, knownOnly: p.Clients.Unknown == config.UnknownReject}
 	if options.Listen.IsLoopback() {
 		if r.guard, err = guard.New("", string(options.Listen), ""); err != nil {
 			return nil, err
@@ -138,6 +140,12 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 			refuse(w, req, refusal.Status, refusal.Code, refusal.Message)
 			return
 		}
+	}
+	// The rules let skipped paths and preflights through unidentified.
+	if rt.spendsKey && r.knownOnly && !rules.ClientFrom(req.Context()).Known() {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		refuse(w, req, http.StatusUnauthorized, "UNAUTHORIZED", "This request would spend the gateway's key, so its caller has to be identified.")
+		return
 	}
 	if rt.config.Cache != nil {
 		req = req.WithContext(outbound.WithScope(req.Context(), r.caller(req)))
