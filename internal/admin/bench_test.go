@@ -1,0 +1,37 @@
+package admin
+
+import (
+	"log/slog"
+	"net/netip"
+	"testing"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/rules"
+)
+
+// BenchmarkMonitor shows the time that a monitor adds to one decision, which is
+// too little to tell from noise in the throughput of a gateway.
+func BenchmarkMonitor(b *testing.B) {
+	p, err := config.Parse("policy.yaml", []byte("rules: [{name: api, limits: [1000000/s]}]"), config.Options{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	for name, observer := range map[string]*observe.Observer{"without": nil, "with": NewMonitor(slog.Default()).Observer()} {
+		b.Run(name, func(b *testing.B) {
+			enforcer, err := rules.Open(b.Context(), p, rules.Options{Observer: observer})
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer enforcer.Close()
+			var call rules.Call
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i = (i + 1) % 5000 {
+				addr := netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})
+				if problem := call.Run(b.Context(), enforcer.Current(), rules.Request{Method: "GET", Path: "/", Addr: addr, Peer: addr}, rules.Spend); problem != nil {
+					b.Fatal(problem.Message)
+				}
+			}
+		})
+	}
+}
