@@ -16,7 +16,7 @@ build:
 
 # Every test, with the race detector. Installs the programs that the tests run.
 test:
-	@scripts/install-programs.sh redis-server nginx caddy chromium promtool node
+	@scripts/install-programs.sh redis-server nginx caddy chromium promtool node curl
 	for m in $(MODULES); do SLUICE_REQUIRE_PROGRAMS=1 go -C $$m test -race -count=1 ./... || exit; done
 
 # golangci-lint (go vet is one of its linters), then the JavaScript's types.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -15,6 +16,11 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/server"
 )
+
+// heapFloor is reserved and never touched, so the system never supplies it. The
+// collector runs each time the heap has doubled, which for a gateway's few live
+// megabytes would be dozens of times a second.
+const heapFloor = 16 << 20
 
 // A settingFlag stands for a key of the policy file.
 type settingFlag struct{ name, key, usage string }
@@ -80,6 +86,7 @@ func newServe() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer runtime.KeepAlive(make([]byte, heapFloor))
 		return s.Run(ctx)
 	}
 	return cmd

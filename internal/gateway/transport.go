@@ -20,12 +20,14 @@ const (
 type Transport struct {
 	general *http.Transport
 	h2c     *http.Transport
+	direct  direct
 }
 
 // NewTransport returns a Transport that waits at most timeout for a reply to begin.
 func NewTransport(timeout time.Duration) *Transport {
+	dialer := net.Dialer{Timeout: min(timeout, connectTimeout)}
 	t := &Transport{general: &http.Transport{
-		DialContext:            (&net.Dialer{Timeout: min(timeout, connectTimeout)}).DialContext,
+		DialContext:            dialer.DialContext,
 		Proxy:                  proxyForTLS,
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,
@@ -37,6 +39,7 @@ func NewTransport(timeout time.Duration) *Transport {
 		MaxResponseHeaderBytes: maxReplyHeader,
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}}
+	t.direct = direct{timeout: timeout, pool: pool{dialer: dialer, idle: map[string][]*upstreamConn{}}}
 	t.h2c = t.general.Clone()
 	t.h2c.Protocols = new(http.Protocols)
 	t.h2c.Protocols.SetUnencryptedHTTP2(true)
@@ -56,6 +59,9 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.URL.Scheme == "http" && isGRPC(r) {
 		return t.h2c.RoundTrip(r)
 	}
+	if t.direct.takes(r) {
+		return t.direct.roundTrip(r, t.general)
+	}
 	return t.general.RoundTrip(r)
 }
 
@@ -73,4 +79,5 @@ func isGRPC(r *http.Request) bool {
 func (t *Transport) CloseIdleConnections() {
 	t.general.CloseIdleConnections()
 	t.h2c.CloseIdleConnections()
+	t.direct.pool.closeIdle(0)
 }

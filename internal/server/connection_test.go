@@ -1,0 +1,73 @@
+package server_test
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/internal/testprog"
+)
+
+func TestTimeoutsEndSlowClientsButNotAQuietStream(t *testing.T) {
+	resume := make(chan struct{})
+	p := startPolicy(t, streaming(resume), `
+header_timeout: 2s
+idle_timeout: 1s
+stall_timeout: 1s
+rules: [{name: closed, match: {paths: [/closed]}, limits: [0/m]}]`)
+	const promise = " HTTP/1.1\nHost: a\nContent-Length: 2\n\n"
+	streams := []*http.Response{p.begin("/stream"), replyOn(t, p.open("POST /stream"+promise+"{}"))}
+	slow := map[string]io.Reader{
+		"":             p.open("GET / HTTP/1.1\nHost: a\n"),
+		"HTTP/1.1 200": p.open("GET / HTTP/1.1\nHost: a\n\n"),
+		"HTTP/1.1 400": p.open("POST /" + promise),
+		"HTTP/1.1 429": p.open("POST /closed" + promise),
+	}
+	for want, c := range slow {
+		text := readAll(t, c) // until the gateway hangs up
+		same(t, "reply", text[:min(len(text), 12)], want)
+	}
+	close(resume)
+	for _, stream := range streams {
+		same(t, "body", readAll(t, stream.Body), "onetwo")
+	}
+}
+
+func TestClientThatStopsReadingLosesItsSlot(t *testing.T) {
+	p := startPolicy(t, func(w http.ResponseWriter, r *http.Request) {
+		for endless, chunk := r.URL.Path == "/endless", make([]byte, 1<<16); endless; {
+			_, err := w.Write(chunk)
+			endless = err == nil
+		}
+	}, "stall_timeout: 200ms\nrules: [{name: api, limits: [{concurrent: 1}]}]")
+	same(t, "status", p.begin("/endless").StatusCode, http.StatusOK)
+	testprog.Eventually(t, "the slot", func() bool { return p.status("/", "Connection: close") == http.StatusOK })
+}
+
+func TestConnectionCapClosesIdleOnesAndThenRefuses(t *testing.T) {
+	resume := make(chan struct{})
+	p := startPolicy(t, streaming(resume), roomy+"max_connections: 2")
+	first := p.begin("/stream")
+	idle := p.open("GET / HTTP/1.1\nHost: a\n\n")
+	replyOn(t, idle)
+
+	var second *http.Response
+	testprog.Eventually(t, "the idle connection's place", func() bool {
+		second, _ = http.Get(p.url + "/stream")
+		return second != nil && second.StatusCode == http.StatusOK
+	})
+	same(t, "on the idle connection", readAll(t, idle), "")
+
+	refusal := replyOn(t, p.open(""))
+	same(t, "status", refusal.StatusCode, http.StatusServiceUnavailable)
+	same(t, "has a code", strings.Contains(readAll(t, refusal.Body), "TOO_MANY_CONNECTIONS"), true)
+	close(resume)
+	same(t, "streams", readAll(t, first.Body)+readAll(t, second.Body), "onetwoonetwo")
+}
+
+func TestHugeHeadersAreRefused(t *testing.T) {
+	p := startPolicy(t, saying("ok"), roomy)
+	same(t, "60 KB", p.status("/", "Cookie: "+strings.Repeat("x", 60_000)), http.StatusOK)
+	same(t, "80 KB", p.begin("/", "Cookie: "+strings.Repeat("x", 80_000)).StatusCode, http.StatusRequestHeaderFieldsTooLarge)
+}
