@@ -1,0 +1,97 @@
+package cli_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/testprog"
+)
+
+// shownIn returns the first group of each match of pattern in a page.
+func shownIn(t *testing.T, page, pattern string) (found []string) {
+	text, err := os.ReadFile(page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+func mustSucceed(ctx context.Context, t *testing.T, args ...string) {
+	t.Helper()
+	var out strings.Builder
+	if code := cli.Run(ctx, args, nil, &out, &out); code != 0 {
+		t.Errorf("%v: exit %d\n%s", args, code, &out)
+	}
+}
+
+func TestServeCommandsOfTheManualStart(t *testing.T) {
+	t.Chdir(testprog.Root())
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	for _, page := range []string{"README.md", "docs/gateway.md"} {
+		commands := shownIn(t, page, `(?m)^sluice (serve .*)$`)
+		if len(commands) == 0 {
+			t.Errorf("%s shows no command", page)
+		}
+		for _, command := range commands {
+			args := append(strings.Fields(command), "--listen", "127.0.0.1:0")
+			if args[1] == "--config" { // its port may be taken
+				args = []string{"check", args[2]}
+			}
+			mustSucceed(stopped, t, args...)
+		}
+	}
+}
+
+func TestPoliciesOfTheReadmeAndDeploymentsAreValid(t *testing.T) {
+	t.Chdir(testprog.Root())
+	t.Setenv("ACME_KEY", "a-key-that-is-long-enough")
+	t.Setenv("SLUICE_ADMIN_TOKEN", "a-token-that-is-long-enough")
+	t.Setenv("SLUICE_REDIS_URL", "redis://redis:6379")
+	readme := filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(readme, []byte(shownIn(t, "README.md", "(?s)```yaml\n(.*?)```")[0]), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range []string{readme, "deploy/compose/config/policy.yaml", "deploy/kubernetes/policy.yaml"} {
+		mustSucceed(t.Context(), t, "check", file)
+	}
+}
+
+func TestGoOfTheReadmeCompiles(t *testing.T) {
+	t.Chdir(testprog.Root())
+	file := filepath.Join(t.TempDir(), "readme.go")
+	source := `package readme
+import ("net/http"; "github.com/sluice/sluice"; "github.com/sluice/sluice/httplimit")
+func _(handler http.Handler) error {
+` + shownIn(t, "README.md", "(?s)```go\n(.*?)```")[0] + "return nil }"
+	if err := os.WriteFile(file, []byte(source), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := exec.Command("go", "build", file).CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestLinksOfTheManualLeadSomewhere(t *testing.T) {
+	t.Chdir(testprog.Root())
+	pages, err := filepath.Glob("docs/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, page := range append(pages, "README.md") {
+		for _, target := range shownIn(t, page, `\]\(([\w./-]+)[#)]`) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), target)); err != nil {
+				t.Errorf("%s links to %s, which does not exist", page, target)
+			}
+		}
+	}
+}
