@@ -22,11 +22,13 @@ func TestEveryCommandOfTheGuideDoesWhatItSays(t *testing.T) {
 		{1, `Remaining: 3.*Remaining: 2.*Remaining: 1.*Remaining: 0.*429`},
 		{2, `429 Too Many Requests.*Retry-After: \d+.*RATE_LIMIT_EXCEEDED`},
 		{3, `200 OK.*completion_tokens`},
-		{4, ``},
+		{4, `"plan":"free"`},
+		{5, `"plan":"pro"`},
+		{6, ``}, // the next step shows its effect
 		{0, `200 OK.*Remaining: 4`},
 	}
-	if len(commands) != 5 {
-		t.Fatalf("the guide has %d commands, and this test knows 5", len(commands))
+	if len(commands) != 7 {
+		t.Fatalf("the guide has %d commands, and this test knows 7", len(commands))
 	}
 	for _, step := range steps {
 		out, err := exec.Command("sh", "-c", commands[step.command]).Output()

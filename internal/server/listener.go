@@ -14,6 +14,7 @@ type listener struct {
 	net.Listener
 	limit int64
 	stall time.Duration
+	start time.Time
 	log   *slog.Logger
 	open  atomic.Int64
 
@@ -23,7 +24,7 @@ type listener struct {
 }
 
 func newListener(l net.Listener, limit int, stall time.Duration, log *slog.Logger) *listener {
-	return &listener{Listener: l, limit: int64(limit), stall: stall, log: log}
+	return &listener{Listener: l, limit: int64(limit), stall: stall, start: time.Now(), log: log}
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -57,6 +58,8 @@ type conn struct {
 	*net.TCPConn
 	from   *listener
 	closed atomic.Bool
+	// deadline is when writes fail, counted from the listener's start.
+	deadline atomic.Int64
 }
 
 // writeStep is how much a client has to take within the stall timeout.
@@ -64,13 +67,27 @@ const writeStep = 64 << 10
 
 func (c *conn) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
-		_ = c.SetWriteDeadline(time.Now().Add(c.from.stall)) // fails only on a closed connection, as the write will
+		c.extendDeadline()
 		var n int
 		n, err = c.TCPConn.Write(p[written:min(len(p), written+writeStep)])
 		written += n
 	}
 	return written, err
 }
+
+// extendDeadline overshoots a little, so that most writes need not move a timer.
+func (c *conn) extendDeadline() {
+	if needed := time.Since(c.from.start) + c.from.stall; needed > time.Duration(c.deadline.Load()) {
+		needed += c.from.stall / 16
+		c.deadline.Store(int64(needed))
+		_ = c.TCPConn.SetWriteDeadline(c.from.start.Add(needed)) // fails only on a closed connection, as the write will
+	}
+}
+
+// SetWriteDeadline does nothing: Write keeps its own, which net/http would lift after each reply.
+func (*conn) SetWriteDeadline(time.Time) error { return nil }
+
+func (c *conn) SetDeadline(t time.Time) error { return c.SetReadDeadline(t) }
 
 // ReadFrom hides that of TCPConn, which would go around Write.
 func (c *conn) ReadFrom(r io.Reader) (int64, error) {

@@ -35,7 +35,8 @@ func TestFlagsLimitRealTraffic(t *testing.T) {
 		reply.Body.Close()
 	}
 	same(t, "another user", p.status("/", "X-User: bob"), http.StatusEarlyHints)
-	same(t, "warned", strings.Contains(p.Output(), "WARN"), false)
+	same(t, "warned of a key that can be invented", strings.Contains(p.Output(), "callers can invent"), true)
+	same(t, "warned of a quota in memory", strings.Contains(p.Output(), "a restart renews it"), false)
 }
 
 func TestOnlyATrustedProxyNamesTheClient(t *testing.T) {
