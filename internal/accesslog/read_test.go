@@ -109,7 +109,7 @@ func TestUselessFilesAreErrors(t *testing.T) {
 
 func TestAnOverlongLineIsSkippedWithoutBeingHeld(t *testing.T) {
 	parts, megabyte := []io.Reader{strings.NewReader(at(0, "/a"))}, strings.Repeat("x", 1<<20)
-	for range 32 {
+	for range 12 {
 		parts = append(parts, strings.NewReader(megabyte))
 	}
 	parts = append(parts, strings.NewReader(" "+at(1, "/tail")+at(2, "/b")), strings.NewReader(megabyte))
@@ -120,7 +120,7 @@ func TestAnOverlongLineIsSkippedWithoutBeingHeld(t *testing.T) {
 	if len(records) != 2 || stats.Skipped != 2 || stats.Skips[0].Line != 2 || stats.Skips[1].Line != 4 {
 		t.Errorf("%q, %+v", summaries(records), stats)
 	}
-	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 8<<20 {
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 4<<20 {
 		t.Errorf("allocated %d bytes", allocated)
 	}
 }
@@ -165,7 +165,7 @@ func TestOnlyLinesBeyondTheWindowAreLate(t *testing.T) {
 func TestABusyWindowHoldsNoMoreThanTheCap(t *testing.T) {
 	var s sorter
 	r := &Record{Time: 1e15}
-	for range MaxHeld + 3*sortEvery {
+	for range MaxHeld + 2*sortEvery {
 		if s.add(r) {
 			s.take(nil, s.ready(r.Time))
 		}

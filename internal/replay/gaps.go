@@ -155,7 +155,7 @@ func coarseLimits(r *config.Rule) []string {
 
 // tooFine reports whether a second is more than a tenth of the time in which the limit recovers.
 func tooFine(spec algorithm.Spec) bool {
-	if spec.N == 0 || spec.Unit != algorithm.Requests || spec.Calendar == algorithm.Month {
+	if spec.N == 0 || spec.Unit != algorithm.Requests || isConcurrent(spec) || spec.Calendar == algorithm.Month {
 		return false
 	}
 	recovery := spec.Period.Seconds()

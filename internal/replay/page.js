@@ -26,7 +26,7 @@
     title: "Requests over time",
     unit: `Requests in each ${data.per}`,
     times: data.times,
-    series: series.filter(({ values }) => values.some((n) => n > 0)),
+    series: series.filter(({ values }) => values.some(Boolean)),
     stacked: true,
     utc: true,
     height: 240,

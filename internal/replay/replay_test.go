@@ -208,7 +208,7 @@ rules:
   - {name: second, limits: [10/s]}
   - {name: minute, limits: [600/m]}
   - {name: burst, limits: [{rate: 600/m, burst: 5}]}
-  - {name: aligned, limits: [{rate: 10/s, algorithm: fixed-window}]}`
+  - {name: aligned, limits: [{rate: 10/s, algorithm: fixed-window}, {concurrent: 1}]}`
 	equal(t, "whole seconds", noted(mustRun(t, policy, gets(1, "192.0.2.1", 0), Options{}), NoteCoarse), "second burst")
 	equal(t, "milliseconds", noted(mustRun(t, policy, jsonLines(1, 0.123, `"a":1`), Options{}), NoteCoarse), "")
 }
