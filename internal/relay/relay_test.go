@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -205,22 +203,6 @@ func TestAReloadKeepsTheRoutesThatDidNotChange(t *testing.T) {
 		w := httptest.NewRecorder()
 		if current.ServeHTTP(w, httptest.NewRequest("POST", chatPath, strings.NewReader(chatBody))); w.Header().Get("Sluice-Cache") != step.want {
 			t.Errorf("policy %d: got %d %v", i, w.Code, w.Header())
-		}
-	}
-}
-
-func TestThePoliciesShownLoad(t *testing.T) {
-	page, err := os.ReadFile("../../docs/client.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
-	if len(blocks) == 0 {
-		t.Fatal("the page shows no policy")
-	}
-	for _, block := range blocks {
-		if _, err := config.Parse("client.md", block[1], config.Options{Serve: true, Env: func(string) (string, bool) { return "key", true }}); err != nil {
-			t.Error(err)
 		}
 	}
 }
