@@ -17,11 +17,13 @@ build:
 # Every test, with the race detector. Installs the programs that the tests run.
 test:
 	@scripts/install-programs.sh redis-server nginx caddy chromium promtool node curl
-	for m in $(MODULES); do SLUICE_REQUIRE_PROGRAMS=1 go -C $$m test -race -count=1 ./... || exit; done
+	go build -o $(TOOLS)/build/ ./cmd/sluice
+	for m in $(MODULES); do SLUICE_REQUIRE_PROGRAMS=1 go -C $$m test -race -vet=off -count=1 ./... || exit; done
 
 # golangci-lint (go vet is one of its linters), then the JavaScript's types.
+# With -race it shares the compiled dependencies of the tests.
 lint: $(LINT) $(TSC)
-	for m in $(MODULES); do (cd $$m && $(LINT) run --allow-serial-runners ./...) || exit; done
+	for m in $(MODULES); do (cd $$m && GOFLAGS="$$(go env GOFLAGS) -race" $(LINT) run --allow-serial-runners ./...) || exit; done
 	$(TSC) --project jsconfig.json
 
 # Sluice beside its peers. One package at a time, or they would share the cores.
