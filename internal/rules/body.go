@@ -92,7 +92,7 @@ func formField(body []byte, r *Request, name string) (string, *Problem) {
 		parts := multipart.NewReader(bytes.NewReader(body), params["boundary"])
 		for {
 			part, err := parts.NextPart()
-			if err == io.EOF { //nolint:errorlint // a wrapped EOF is a form that was cut short
+			if err == io.EOF { // a wrapped EOF is a form that was cut short
 				break
 			}
 			if err != nil {

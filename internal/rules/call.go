@@ -102,7 +102,7 @@ func (c *Call) begin(ctx context.Context, set *Set, r *Request, mode Mode) *Prob
 func (c *Call) reset(set *Set, r *Request, mode Mode) {
 	c.Set, c.Request, c.Mode, c.Client, c.Skipped, c.Preflight = set, *r, mode, identity.Client{}, false, false
 	c.Instance.clear()
-	c.Layer.clear()
+	c.clear()
 	c.progress, c.matched = progress{}, c.matched[:0]
 	if set != nil && set.Observer != nil {
 		c.began = time.Now()
@@ -163,6 +163,10 @@ func (c *Call) identify(ctx context.Context) *Problem {
 	if r.Client != nil {
 		c.Client = *r.Client
 		c.Client.Plan = cmp.Or(c.Client.Plan, c.Set.Policy.Clients.DefaultPlan)
+		return nil
+	}
+	if c.Set.anonymous {
+		c.Client.Plan = c.Set.Policy.Clients.DefaultPlan
 		return nil
 	}
 	var err error
@@ -297,6 +301,6 @@ func (c *Call) Delay() time.Duration { return max(c.Instance.Decision.Delay, c.D
 // do not count this status. A status of 0 is unknown, and counts. actual
 // corrects the cost of other charges.
 func (c *Call) Finish(ctx context.Context, status int, actual ...engine.Charge) {
-	c.Layer.settle(ctx, status, actual)
+	c.settle(ctx, status, actual)
 	c.Instance.settle(ctx, status, nil)
 }

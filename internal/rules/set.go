@@ -32,6 +32,8 @@ type Set struct {
 	skip   *match.Matcher // nil skips nothing
 	index  *match.Index   // of Rules
 	byName map[string]*Rule
+	// anonymous says that no caller can be recognised, or rejected as unknown.
+	anonymous bool
 	// accounts finds a listed client, user or tenant by name. Few requests
 	// need it, and the list can be long.
 	accounts func() map[accountName]*config.Account
@@ -78,6 +80,7 @@ func (e *Enforcer) compile(p *config.Policy, previous *Set) (*Set, error) {
 		}
 	}
 	s.Identity = identity.New(clients, options)
+	s.anonymous = !clients.Configured() && options.Func == nil && clients.Unknown != config.UnknownReject
 	return s, nil
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
@@ -26,7 +27,7 @@ func TestPlansComeAfterAuthenticationAndTheFloodGuardBefore(t *testing.T) {
 			{"session=guess", 1000 - 72, 401, "1000"}, {"session=guess", 1, 429, "1000"},
 		} {
 			for range step.times {
-				r, w := httptest.NewRequest("GET", "/api/orders", nil), httptest.NewRecorder()
+				r, w := httptest.NewRequest(http.MethodGet, "/api/orders", nil), httptest.NewRecorder()
 				r.Header.Set("Cookie", step.cookie)
 				handler.ServeHTTP(w, r)
 				if limit := w.Header().Values("X-RateLimit-Limit"); w.Code != step.status || len(limit) != 1 || limit[0] != step.limit {
