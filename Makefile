@@ -16,7 +16,7 @@ build:
 
 # Every test, with the race detector. Installs the programs that the tests run.
 test:
-	@scripts/install-programs.sh redis-server nginx caddy chromium promtool node curl
+	@scripts/install-programs.sh redis-server nginx caddy chromium promtool node curl traefik python3
 	go build -o $(TOOLS)/build/ ./cmd/sluice
 	for m in $(MODULES); do SLUICE_REQUIRE_PROGRAMS=1 go -C $$m test -race -vet=off -count=1 ./... || exit; done
 

@@ -29,19 +29,11 @@ func ByFunc(key func(*http.Request) string) Option {
 	return Option{func(h *handler) { h.key = key }}
 }
 
-const addressTag = "ip:"
-
 func (h *handler) keyOf(r *http.Request) string {
-	var key string
 	if h.key != nil {
-		key = h.key(r)
+		if key := h.key(r); key != "" {
+			return clientip.OtherKey(key)
+		}
 	}
-	switch {
-	case key == "":
-		var space [64]byte
-		return string(clientip.AppendKey(append(space[:0], addressTag...), h.resolver.Addr(r)))
-	case strings.HasPrefix(key, addressTag) || key[0] == '\\':
-		return `\` + key
-	}
-	return key
+	return clientip.TaggedKey(h.resolver.Addr(r))
 }

@@ -3,9 +3,7 @@ package admin
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -89,29 +87,11 @@ func readSubject(w http.ResponseWriter, r *http.Request) (string, rules.Key, *ru
 		Rule string    `json:"rule"`
 		Key  rules.Key `json:"key"`
 	}
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&body)
-	if err == nil {
-		if _, rest := decoder.Token(); !errors.Is(rest, io.EOF) {
-			err = errors.New("there is more after the object")
-		}
+	if refusal := wire.ReadJSON(w, r, maxBody, &body); refusal != nil {
+		refusal.Message += ` Send {"rule":"NAME","key":"CLIENT"}.`
+		return "", nil, &rules.Problem{Refusal: *refusal}
 	}
-	if err == nil {
-		return body.Rule, body.Key, nil
-	}
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return "", nil, &rules.Problem{Refusal: wire.Refusal{Status: http.StatusRequestEntityTooLarge, Code: "BODY_TOO_LARGE", Message: "The body is over 64 KiB."}}
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%q cannot be a JSON %s", wrong.Field, wrong.Value)
-		if wrong.Field == "" {
-			err = errors.New("it is not an object")
-		}
-	} else if errors.Is(err, io.EOF) {
-		err = errors.New("it is empty")
-	}
-	return "", nil, invalid(`The body is malformed: %.200v. Send {"rule":"NAME","key":"CLIENT"}.`, err)
+	return body.Rule, body.Key, nil
 }
 
 // checkSubject catches the mistakes that are particular to operators.

@@ -77,6 +77,22 @@ func AppendKey(b []byte, addr netip.Addr) []byte {
 	return append(b, "unknown"...)
 }
 
+const keyTag = "ip:"
+
+// TaggedKey is Key for a limiter that has other keys too; see OtherKey.
+func TaggedKey(addr netip.Addr) string {
+	var space [64]byte
+	return string(AppendKey(append(space[:0], keyTag...), addr))
+}
+
+// OtherKey escapes a key that could pose as a TaggedKey.
+func OtherKey(key string) string {
+	if strings.HasPrefix(key, keyTag) || strings.HasPrefix(key, `\`) {
+		return `\` + key
+	}
+	return key
+}
+
 // Resolver finds client addresses. The zero value trusts nobody. It must not be
 // copied after use.
 type Resolver struct {

@@ -38,6 +38,9 @@ func (d *decoder) advise(p *Policy, root *yaml.Node) {
 		d.warnSourceless(n, r, sources)
 		d.warnInventable(n, r, compared)
 		d.warnOutdone(n, r, compared)
+		if p.Decide != nil {
+			d.warnDoors(n, r, p.Decide)
+		}
 		for _, spec := range r.AllLimits() {
 			if params, _ := spec.Compile(); spec.Unit == algorithm.Requests && spec.Kind != algorithm.Concurrent && spec.N > 0 && r.Cost > params.Capacity {
 				d.warnf(d.at(n, "cost"), "a cost of %d never fits %s, so every request gets 413; lower the cost or raise the limit", r.Cost, spec)

@@ -34,15 +34,22 @@ type Guard struct {
 // New returns the guard of a listener on addr. The token may be empty only on
 // loopback. Setting is the policy section that holds it, such as "admin".
 func New(setting, addr, token string) (*Guard, error) {
-	g := &Guard{loopback: Loopback(addr)}
-	if token != "" {
-		digest := sha256.Sum256([]byte(token))
-		g.digest = digest[:]
-	} else if !g.loopback {
+	g := Open(addr, token)
+	if token == "" && !g.loopback {
 		return nil, fmt.Errorf("the %s listener on %s can be reached from other machines: set %s.token, or listen on 127.0.0.1",
 			setting, addr, setting)
 	}
 	return g, nil
+}
+
+// Open is New for a listener that has other ways than a token to know its callers.
+func Open(addr, token string) *Guard {
+	g := &Guard{loopback: Loopback(addr)}
+	if token != "" {
+		digest := sha256.Sum256([]byte(token))
+		g.digest = digest[:]
+	}
+	return g
 }
 
 // Loopback reports whether a host, with or without a port, is this machine only.

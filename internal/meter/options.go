@@ -57,8 +57,8 @@ func (o *Options) apiOf(r *http.Request) llmapi.API {
 	return detected
 }
 
-// weigh returns what the usage of a model counts as.
-func (o *Options) weigh(model string, u llmapi.Usage) (input, output int64) {
+// Weigh returns what the usage of a model counts as.
+func (o *Options) Weigh(model string, u llmapi.Usage) (input, output int64) {
 	w := o.weightOf(model)
 	return roundUp((float64(u.Input) + float64(u.Cached)*o.CachedWeight) * w.Input), roundUp(float64(u.Output) * w.Output)
 }

@@ -68,9 +68,9 @@ func (c *Call) addLine(index int, charge engine.Charge, o *Options) {
 	case api == llmapi.None || c.request == nil:
 		return
 	case c.request.MaxOutput > 0 || o.DefaultOutput > 0:
-		_, l.output = o.weigh(c.Model, llmapi.Usage{Output: c.request.Output(o.DefaultOutput)})
+		_, l.output = o.Weigh(c.Model, llmapi.Usage{Output: c.request.Output(o.DefaultOutput)})
 	default:
-		_, l.output = o.weigh(c.Model, llmapi.Usage{Output: c.request.Output(llmapi.DefaultOutput)})
+		_, l.output = o.Weigh(c.Model, llmapi.Usage{Output: c.request.Output(llmapi.DefaultOutput)})
 		l.output = min(l.output, max(outputRoom/guessShare, 1))
 	}
 	l.later = !l.custom && c.request.Background
@@ -104,7 +104,7 @@ func (c *Call) setCosts(charges []engine.Charge, prompt int64, guessed bool) {
 		}
 		var input int64
 		if !l.custom {
-			input, _ = l.options.weigh(c.Model, llmapi.Usage{Input: prompt})
+			input, _ = l.options.Weigh(c.Model, llmapi.Usage{Input: prompt})
 		}
 		if guessed {
 			input = min(input, l.inputRoom)
@@ -125,7 +125,7 @@ func (c *Call) actual(out *reply, left bool, observer *observe.Observer) []engin
 	charges := make([]engine.Charge, len(c.lines))
 	for i, l := range c.lines {
 		used := usage
-		input, output := l.options.weigh(c.Model, usage)
+		input, output := l.options.Weigh(c.Model, usage)
 		switch {
 		case cached:
 			used, input, output = llmapi.Usage{}, 0, 0

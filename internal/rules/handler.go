@@ -136,7 +136,7 @@ func (c *Call) hold(r *http.Request, l *Layer) (*http.Request, *Problem) {
 	}
 	r, err := wire.Hold(r, l.Reservation)
 	if err != nil {
-		return r, problemf(http.StatusServiceUnavailable, "REQUEST_CANCELLED", "The request ended while it waited for its turn.")
+		return r, cancelled()
 	}
 	c.Request.HTTP = r
 	return r, nil

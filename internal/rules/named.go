@@ -60,6 +60,8 @@ func (c *Call) resolve(ruleName string, key Key, plan string) (*Rule, string, *P
 		switch kind {
 		case config.PartGlobal:
 			value = ""
+		case config.PartModel:
+			c.Request.Model = values[i]
 		case config.PartPath:
 			if path, err := match.ParsePath(value); err == nil {
 				value = path.String()

@@ -25,6 +25,10 @@ func badRequest(format string, args ...any) *Problem {
 	return problemf(http.StatusBadRequest, "INVALID_REQUEST", format, args...)
 }
 
+func cancelled() *Problem {
+	return problemf(http.StatusServiceUnavailable, "REQUEST_CANCELLED", "The request ended while it waited for its turn.")
+}
+
 func storeDown() *Problem {
 	return problemf(http.StatusServiceUnavailable, wire.CodeUnavailable, "The store is unavailable. Try again shortly.")
 }

@@ -27,6 +27,7 @@ type endpoint struct {
 	tls     *tls.Config // nil for plain text; the service applies it
 	// closesLast keeps the port open while the others drain.
 	closesLast bool
+	onDrain    func() // fails the service's own health check; may be nil
 
 	service  service
 	listener *listener

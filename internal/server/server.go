@@ -51,7 +51,7 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 	if err != nil {
 		return nil, err
 	}
-	for _, open := range []func() error{s.openGateway, s.openAdmin} {
+	for _, open := range []func() error{s.openGateway, s.openDecide, s.openAdmin} {
 		if err := open(); err != nil {
 			return nil, errors.Join(err, s.close())
 		}
@@ -92,6 +92,11 @@ func (s *Server) Run(ctx context.Context) error {
 func (s *Server) drain() {
 	s.draining.Store(true)
 	s.Log.Info("draining", "delay", s.policy.ShutdownDelay, "timeout", s.policy.ShutdownTimeout)
+	for _, e := range s.endpoints {
+		if e.onDrain != nil {
+			e.onDrain()
+		}
+	}
 	time.Sleep(s.policy.ShutdownDelay)
 
 	ctx, cancel := context.WithTimeout(context.Background(), s.policy.ShutdownTimeout)

@@ -1,0 +1,139 @@
+// Package grpclimit has gRPC server interceptors for a sluice.Limiter.
+//
+//	server := grpc.NewServer(
+//		grpc.ChainUnaryInterceptor(grpclimit.UnaryServerInterceptor(lim)),
+//		grpc.ChainStreamInterceptor(grpclimit.StreamServerInterceptor(lim)),
+//	)
+//
+// A refused call ends with RESOURCE_EXHAUSTED, and with RetryInfo if waiting
+// cures it. A failed store under sluice.FailClosed gives UNAVAILABLE. The header
+// metadata of every limited call, and the trailer of a refused one, has the
+// limit headers of package httplimit in lower case.
+//
+// A stream is charged once, when it opens, and holds its concurrency slot until
+// it ends. A leaky bucket holds a call until its turn, if the deadline allows.
+package grpclimit
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+// UnaryServerInterceptor limits unary calls. Without a By option it keys them by
+// client address. A nil lim limits nothing, unless WithLimiter chooses one.
+func UnaryServerInterceptor(lim *sluice.Limiter, options ...Option) grpc.UnaryServerInterceptor {
+	g := newGate(lim, options)
+	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
+		err = g.pass(ctx, info.FullMethod, func() (err error) {
+			resp, err = handler(ctx, req)
+			return err
+		})
+		return resp, err
+	}
+}
+
+// StreamServerInterceptor is UnaryServerInterceptor for streams.
+func StreamServerInterceptor(lim *sluice.Limiter, options ...Option) grpc.StreamServerInterceptor {
+	g := newGate(lim, options)
+	return func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		return g.pass(stream.Context(), info.FullMethod, func() error { return handler(server, stream) })
+	}
+}
+
+type gate struct {
+	limiter  func(context.Context, string) *sluice.Limiter
+	key      func(context.Context, string) string
+	cost     func(context.Context, string) int64
+	skips    []func(context.Context, string) bool
+	resolver clientip.Resolver
+}
+
+func newGate(lim *sluice.Limiter, options []Option) *gate {
+	g := &gate{limiter: func(context.Context, string) *sluice.Limiter { return lim }}
+	for _, option := range options {
+		if option.apply != nil {
+			option.apply(g)
+		}
+	}
+	return g
+}
+
+// pass runs serve if the call is admitted.
+func (g *gate) pass(ctx context.Context, method string, serve func() error) error {
+	for _, skip := range g.skips {
+		if skip(ctx, method) {
+			return serve()
+		}
+	}
+	charge := engine.Charge{Limiter: (*engine.Limiter)(g.limiter(ctx, method)), Cost: engine.Flat(1)}
+	if charge.Limiter == nil {
+		return serve()
+	}
+	if charge.Key = g.keyOf(ctx, method); g.cost != nil {
+		charge.Cost = engine.Flat(g.cost(ctx, method))
+	}
+	r, err := engine.Reserve(ctx, engine.MaxWait(ctx), charge)
+	if err == nil {
+		err = r.Hold(ctx)
+	}
+	if err != nil {
+		if ctx.Err() != nil {
+			return status.FromContextError(ctx.Err()).Err()
+		}
+		return status.Error(codes.Internal, err.Error())
+	}
+	defer func() { _ = r.Settle(ctx) }() // the store reports its own failures, and a lease runs out
+
+	header, md := http.Header{}, metadata.MD{}
+	wire.Style{}.SetHeaders(header, &r.Decision)
+	for name, values := range header {
+		md[strings.ToLower(name)] = values
+	}
+	_ = grpc.SetHeader(ctx, md) // too late only if an outer interceptor has sent the headers
+	if r.Outcome == engine.Allowed {
+		return serve()
+	}
+	_ = grpc.SetTrailer(ctx, md) // likewise
+	return refusal(&r.Decision)
+}
+
+func (g *gate) keyOf(ctx context.Context, method string) string {
+	if g.key != nil {
+		if key := g.key(ctx, method); key != "" {
+			return clientip.OtherKey(key)
+		}
+	}
+	var addr netip.Addr
+	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
+		addr, _ = clientip.ParseAddr(p.Addr.String())
+	}
+	forwarded := http.Header{clientip.ForwardedFor: metadata.ValueFromIncomingContext(ctx, "x-forwarded-for")}
+	return clientip.TaggedKey(g.resolver.Resolve(addr, forwarded))
+}
+
+func refusal(d *engine.Decision) error {
+	code := codes.ResourceExhausted
+	if d.Outcome == engine.Unavailable {
+		code = codes.Unavailable
+	}
+	s := status.New(code, wire.Style{}.Refusal(d).Message)
+	if d.Outcome == engine.Refused {
+		s, _ = s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(d.RetryAfter)}) // it fails only for OK
+	}
+	return s.Err()
+}

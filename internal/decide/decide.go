@@ -1,0 +1,61 @@
+// Package decide answers with a decision where the gateway would forward: the
+// check API, forward auth for nginx, Caddy and Traefik, and Envoy's rate limit
+// service. Each door describes a request and hands it to package rules.
+//
+// The doors believe what their caller says of the client, so each checks its
+// caller first.
+package decide
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"sync"
+
+	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/guard"
+	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+const (
+	// MaxBody is the largest question, in bytes.
+	MaxBody = 64 << 10
+	// TokenHeader carries the token where Authorization is the end client's.
+	TokenHeader = "Sluice-Token"
+)
+
+// door is what the listeners have in common.
+type door struct {
+	enforcer *rules.Enforcer
+	guard    *guard.Guard
+	allow    []netip.Prefix
+	calls    sync.Pool
+}
+
+func newDoor(e *rules.Enforcer, cfg *config.Decide, address config.Address) *door {
+	d := &door{enforcer: e, guard: guard.Open(string(address), cfg.Token.Reveal()), allow: cfg.Allow}
+	d.calls.New = func() any { return new(rules.Call) }
+	return d
+}
+
+// admit checks the caller. Credentials are the Authorization values that it sent.
+func (d *door) admit(peer netip.Addr, credentials ...string) *wire.Refusal {
+	if len(d.allow) > 0 && !clientip.Contains(d.allow, peer) {
+		return &wire.Refusal{Status: http.StatusForbidden, Code: "PEER_NOT_ALLOWED", Message: "This address is not in decide.allow."}
+	}
+	for _, credential := range append(credentials, "") {
+		if d.guard.Authorized(credential) {
+			return nil
+		}
+	}
+	return &wire.Refusal{
+		Status: http.StatusUnauthorized, Code: "UNAUTHORIZED",
+		Message: "The token of decide.token is missing or wrong. Send it as Authorization: Bearer TOKEN, or as " + TokenHeader + ": TOKEN.",
+	}
+}
+
+func invalid(format string, args ...any) *wire.Refusal {
+	return &wire.Refusal{Status: http.StatusBadRequest, Code: "INVALID_REQUEST", Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,118 @@
+package decide
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/rules"
+)
+
+// GRPCOptions tune a server for many small calls.
+func GRPCOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(16 * MaxBody), // far enough above MaxBody for a clear error
+		grpc.MaxHeaderListSize(MaxBody),
+		grpc.NumStreamWorkers(256), // a worker keeps its grown stack
+		// Fixed windows spare a ping for nearly every call.
+		grpc.InitialWindowSize(1 << 20), grpc.InitialConnWindowSize(4 << 20),
+	}
+}
+
+// RegisterEnvoy serves decide.envoy on s. Shutting the returned health service
+// down tells Envoy to ask another instance.
+func RegisterEnvoy(s *grpc.Server, e *rules.Enforcer, cfg *config.Decide) *health.Server {
+	rls.RegisterRateLimitServiceServer(s, &envoyService{door: newDoor(e, cfg, cfg.Envoy)})
+	checks := health.NewServer()
+	checks.SetServingStatus(rls.RateLimitService_ServiceDesc.ServiceName, healthpb.HealthCheckResponse_SERVING)
+	healthpb.RegisterHealthServer(s, checks)
+	return checks
+}
+
+type envoyService struct {
+	rls.UnimplementedRateLimitServiceServer
+	*door
+}
+
+func (s *envoyService) caller(ctx context.Context) (netip.Addr, error) {
+	var addr netip.Addr
+	if p, ok := peer.FromContext(ctx); ok {
+		addr, _ = clientip.ParseAddr(p.Addr.String())
+	}
+	credentials := metadata.ValueFromIncomingContext(ctx, "authorization")
+	for _, token := range metadata.ValueFromIncomingContext(ctx, "sluice-token") {
+		credentials = append(credentials, "Bearer "+token)
+	}
+	switch refusal := s.admit(addr, credentials...); {
+	case refusal == nil:
+		return addr, nil
+	case refusal.Status == http.StatusUnauthorized:
+		return addr, status.Error(codes.Unauthenticated, refusal.Message)
+	default:
+		return addr, status.Error(codes.PermissionDenied, refusal.Message)
+	}
+}
+
+// ShouldRateLimit decides all the descriptors of a request together.
+func (s *envoyService) ShouldRateLimit(ctx context.Context, req *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
+	caller, err := s.caller(ctx)
+	if err != nil {
+		return nil, err
+	}
+	descriptors, refusal := readDescriptors(req, caller)
+	if refusal != nil {
+		return nil, status.Error(codes.InvalidArgument, refusal.Message)
+	}
+	set := s.enforcer.Current()
+	for i := range descriptors {
+		d := &descriptors[i]
+		d.call = s.calls.Get().(*rules.Call)
+		if d.problem = bind(ctx, d.call, set, d.request, d.mode); d.problem == nil {
+			d.call.SetPrice(d.price())
+		}
+	}
+	defer func() {
+		for _, d := range descriptors {
+			d.call.Finish(ctx, 0)
+			s.calls.Put(d.call)
+		}
+	}()
+	decideTogether(ctx, descriptors, rules.Record)
+	if !slices.ContainsFunc(descriptors, func(d descriptor) bool { return d.problem != nil }) {
+		decideTogether(ctx, descriptors, rules.Spend)
+	}
+	return respond(set, descriptors)
+}
+
+// decideTogether puts the charges of one mode to the store in one call, led by
+// the first descriptor that has the mode.
+func decideTogether(ctx context.Context, descriptors []descriptor, mode rules.Mode) {
+	var lead *descriptor
+	for i := range descriptors {
+		d := &descriptors[i]
+		if d.mode != mode || d.problem != nil {
+			continue
+		}
+		if d.hits = d.call.Hits; lead == nil {
+			lead = d
+		} else {
+			lead.call.Absorb(d.call)
+		}
+		d.decision = &lead.call.Decision
+	}
+	if lead != nil {
+		lead.verdict = lead.call.Decide(ctx)
+	}
+}

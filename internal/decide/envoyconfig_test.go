@@ -1,0 +1,40 @@
+package decide_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	bootstrap "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	"go.yaml.in/yaml/v4"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+func TestTheEnvoyExampleFitsEnvoysTypes(t *testing.T) {
+	var document any
+	check(t, yaml.Unmarshal([]byte(example(t, "envoy/envoy.yaml")), &document))
+	text, err := json.Marshal(document)
+	check(t, err)
+	config := new(bootstrap.Bootstrap)
+	check(t, protojson.Unmarshal(text, config))
+	// Validate stops at an Any, and Range unpacks those.
+	sawFilter := false
+	check(t, protorange.Range(config.ProtoReflect(), func(path protopath.Values) error {
+		if m, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
+			sawFilter = sawFilter || m.Descriptor().FullName() == "envoy.extensions.filters.http.ratelimit.v3.RateLimit"
+			if v, ok := m.Interface().(interface{ Validate() error }); ok {
+				return v.Validate()
+			}
+		}
+		return nil
+	}))
+	if !sawFilter {
+		t.Error("the example has no rate limit filter")
+	}
+}
