@@ -1,0 +1,55 @@
+package apitest_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/sluice/sluice"
+
+// layers is the table of docs/architecture.md, lowest first. A package may
+// import those of its own layer and below.
+var layers = []string{
+	"internal/algorithm internal/observe internal/store internal/memory",
+	"internal/engine",
+	". internal/wire internal/clientip internal/guard internal/match internal/sse internal/tokens internal/chart",
+	"httplimit grpclimit promlimit redisstore internal/redisscript internal/redisurl",
+	"llm internal/llmapi internal/meter",
+	"httpclient internal/outbound internal/feedback internal/translate",
+	"internal/config internal/identity internal/rules",
+	"policy internal/gateway internal/relay internal/decide internal/admin internal/replay internal/accesslog internal/explain internal/publish",
+	"internal/server internal/demo internal/fakellm internal/cli cmd/sluice",
+}
+
+func layerOf(path string) int {
+	name := strings.TrimPrefix(strings.Replace(path, module, ".", 1), "./")
+	return slices.IndexFunc(layers, func(layer string) bool {
+		return slices.ContainsFunc(strings.Fields(layer), func(listed string) bool { return name == listed || strings.HasPrefix(name, listed+"/") })
+	})
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	for _, line := range goList(t, "-deps", "-f", `{{.ImportPath}}={{join .Imports ","}}`, "./cmd/sluice", "./policy", "./httpclient", "./llm", "./grpclimit") {
+		path, imports, _ := strings.Cut(line, "=")
+		if !strings.HasPrefix(path, module) {
+			continue
+		}
+		if layerOf(path) < 0 {
+			t.Errorf("%s is in no layer", path)
+		}
+		for imported := range strings.SplitSeq(imports, ",") {
+			if strings.HasPrefix(imported, module) && layerOf(imported) > layerOf(path) {
+				t.Errorf("%s imports %s, of a higher layer", path, imported)
+			}
+		}
+	}
+}
+
+func TestTheCoreLinksOnlyTheStandardLibrary(t *testing.T) {
+	for _, path := range goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".", "./httplimit") {
+		if !strings.HasPrefix(path, module) {
+			t.Errorf("sluice or httplimit links %s", path)
+		}
+	}
+}
