@@ -27,7 +27,7 @@ func (r *remote) check(ctx context.Context, u *redisurl.URL) error {
 		keys = append(keys, redisscript.ProbeKey(r.prefix, "b"))
 	}
 	began := time.Now()
-	err := r.client.Eval(bounded, redisscript.Probe, keys).Err()
+	err := r.runProbe(bounded, keys...)
 	if err == nil && r.cluster != nil {
 		_, err = r.cluster.MasterForKey(bounded, keys[0])
 	}

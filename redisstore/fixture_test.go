@@ -3,9 +3,14 @@ package redisstore
 import (
 	"context"
 	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -36,4 +41,71 @@ func openAt(t testing.TB, url string, clock func() time.Time, options ...Option)
 	s := open(t, url, append(options, func(s *settings) { s.clock = clock })...)
 	s.remote.refusals.off = true
 	return s.remote
+}
+
+// year is long enough for nothing to refill during a test.
+const year = 366 * 24 * time.Hour
+
+func limiter(t testing.TB, s *Store, name string, options ...sluice.Option) *sluice.Limiter {
+	t.Helper()
+	lim, err := sluice.New(name, append(options, sluice.WithStore(s))...)
+	must(t, err)
+	return lim
+}
+
+func allow(t testing.TB, lim *sluice.Limiter, key string) sluice.Decision {
+	t.Helper()
+	d, err := lim.Allow(context.Background(), key)
+	must(t, err)
+	return d
+}
+
+// remaining is what Redis itself has left for the key.
+func remaining(t testing.TB, lim *sluice.Limiter, key string) int64 {
+	t.Helper()
+	var d sluice.Decision
+	redistest.Await(t, "an answer from Redis", func() bool {
+		var err error
+		d, err = lim.Peek(context.Background(), key)
+		return err == nil && !d.Degraded
+	})
+	return d.Remaining
+}
+
+// A witness collects what a store logs and reports.
+type witness struct {
+	mu                 sync.Mutex
+	log                strings.Builder
+	trips, errors      atomic.Int64
+	openings, closings atomic.Int64
+}
+
+func (w *witness) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.log.Write(p)
+}
+
+func (w *witness) logged(text string) int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return int64(strings.Count(w.log.String(), text))
+}
+
+func (w *witness) option(s *settings) {
+	WithLogger(slog.New(slog.NewTextHandler(w, nil)))(s)
+	WithObserver(&sluice.Observer{
+		Store: func(e sluice.StoreEvent) {
+			if w.trips.Add(1); e.Err != nil {
+				w.errors.Add(1)
+			}
+		},
+		Breaker: func(e sluice.BreakerEvent) {
+			if e.Open {
+				w.openings.Add(1)
+			} else {
+				w.closings.Add(1)
+			}
+		},
+	})(s)
 }

@@ -17,7 +17,7 @@ import (
 
 const (
 	// queueSize is how many calls may wait for one server. More fail at once.
-	queueSize = 16384
+	queueSize = 8192
 	// senders is how many batches may be in flight to one server. With two,
 	// Redis works on one while this process deals with the other.
 	senders = 2

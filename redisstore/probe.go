@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/redisscript"
 )
@@ -46,8 +48,8 @@ func (l *lane) probe(key string) bool {
 		l.cluster.ReloadState(ctx) // a replica may have taken over
 	}
 	began := time.Now()
-	err := l.client.Eval(ctx, redisscript.Probe, []string{key}).Err()
-	took := time.Since(began)
+	err := l.runProbe(ctx, key)
+	took := time.Since(began) / 2 // it makes two round trips
 	if err == nil && took > l.timeout {
 		err = errTimeout
 	}
@@ -55,6 +57,15 @@ func (l *lane) probe(key string) bool {
 		l.observer.EmitStore(observe.StoreCall{Took: took, Err: err})
 	}
 	return err == nil
+}
+
+// runProbe runs the probe in both of the ways that a decision may be sent.
+func (r *remote) runProbe(ctx context.Context, keys ...string) error {
+	script := redis.NewScript(redisscript.Probe)
+	if err := script.Eval(ctx, r.client, keys).Err(); err != nil {
+		return err
+	}
+	return script.Run(ctx, r.client, keys).Err()
 }
 
 // countOpen tells the observer when the first breaker opens and the last closes.

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"flag"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -162,9 +161,7 @@ func TestTheStoreSuite(t *testing.T) {
 }
 
 func TestRedisAndMemoryGiveTheSameAnswers(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		must(t, flag.Set("rapid.seed", "1"))
-	}
+	t.Parallel()
 	server := redistest.Start(t)
 	var now atomic.Int64
 	clock := func() time.Time { return time.UnixMicro(now.Load()) }

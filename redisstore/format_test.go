@@ -1,0 +1,168 @@
+package redisstore
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/redistest"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// testdata/v1.json is what the first release wrote: strings in hexadecimal, and
+// sorted sets as members in hexadecimal with their scores (leases end in 2100). It must never change.
+// If this test fails, an upgrade would cost users their live quotas.
+func TestValuesOfTheFirstFormatAreReadAndWritten(t *testing.T) {
+	var stored struct {
+		Strings map[string]string
+		Sets    map[string]map[string]float64
+	}
+	text, err := os.ReadFile("testdata/v1.json")
+	must(t, err)
+	must(t, json.Unmarshal(text, &stored))
+
+	ctx, server := t.Context(), redistest.Start(t)
+	client, now := server.Client(), time.Date(2027, 1, 15, 12, 0, 20, 0, time.UTC)
+	clock := func() time.Time { return now }
+	plain, keyed := openAt(t, server.URL(), clock), openAt(t, server.URL(), clock, WithKeySecret("secret"), WithPrefix("shop"))
+	entries := func(cost int64) (all []store.Entry) {
+		for kind := algorithm.TokenBucket; kind <= algorithm.Concurrent; kind++ {
+			spec := algorithm.Spec{Kind: kind, N: 70, Period: time.Minute}
+			if kind == algorithm.Concurrent {
+				spec.Period = 0
+			}
+			limit, err := store.NewLimit("api", spec)
+			must(t, err)
+			all = append(all, store.Entry{Limit: limit, Key: "alice", Cost: cost, Need: cost})
+		}
+		return all
+	}
+
+	must(t, keyed.Apply(ctx, store.Take, 0, entries(1)[:1]))
+	for _, cost := range []int64{30, 20} {
+		must(t, plain.Apply(ctx, store.Take, store.NoDeadline, entries(cost)))
+		now = now.Add(10*time.Second + time.Microsecond)
+	}
+	for key, want := range stored.Strings {
+		if got := hex.EncodeToString([]byte(client.Get(ctx, key).Val())); got != want {
+			t.Errorf("%s is written as\n%s, want\n%s", key, got, want)
+		}
+	}
+
+	must(t, client.FlushAll(ctx).Err())
+	decode := func(text string) []byte {
+		bytes, err := hex.DecodeString(text)
+		must(t, err)
+		return bytes
+	}
+	for key, value := range stored.Strings {
+		must(t, client.Set(ctx, key, decode(value), 0).Err())
+	}
+	for key, members := range stored.Sets {
+		for member, score := range members {
+			must(t, client.ZAdd(ctx, key, redis.Z{Member: decode(member), Score: score}).Err())
+		}
+	}
+	// Of the 50 charged, 20 s have paid off 23 in the buckets and none in the windows.
+	read := entries(0)
+	must(t, plain.Apply(ctx, store.Peek, store.NoDeadline, read))
+	for i, want := range []int64{43, 43, 20, 20, 20, 44, 20} {
+		if read[i].Remaining != want {
+			t.Errorf("%v has %d left, want %d", read[i].Limit.Kind, read[i].Remaining, want)
+		}
+	}
+	// These keys have no expiry, and time frees their client all the same.
+	now = now.Add(2 * time.Minute)
+	rates := entries(70)[:6]
+	if must(t, plain.Apply(ctx, store.Take, 0, rates)); !rates[0].Charged {
+		t.Errorf("still refused two minutes later: %+v", rates)
+	}
+}
+
+func TestEveryKeyExpiresAndNotBeforeItIsFresh(t *testing.T) {
+	ctx, server := t.Context(), redistest.Start(t)
+	s := open(t, server.URL())
+	for _, limit := range append(everyAlgorithm(), sluice.PerHour(shared)) {
+		must(t, server.Client().FlushAll(ctx).Err())
+		lim := limiter(t, s, "api", limit)
+		for range 20 {
+			r, err := sluice.Reserve(ctx, lim.Charge("alice", 1))
+			must(t, err)
+			fresh := r.Reset
+			if limit == sluice.Concurrent(shared) {
+				fresh = time.Now().Add(time.Hour) // the lease
+			}
+			keys := server.Client().Keys(ctx, "*").Val()
+			if len(keys) != 1 {
+				t.Fatalf("%v has the keys %q", limit, keys)
+			}
+			before := time.Now()
+			ttl := server.Client().PTTL(ctx, keys[0]).Val()
+			early := time.Now().Add(ttl + time.Millisecond).Before(fresh)
+			if ttl < 0 || early && limit != sluice.Concurrent(shared) || before.Add(ttl).After(fresh.Add(31*time.Second)) {
+				t.Fatalf("%v is fresh at %v, and its key has %v to live", limit, fresh, ttl)
+			}
+		}
+	}
+}
+
+func TestAPlanKeepsTheRecordsOfAnother(t *testing.T) {
+	s := open(t, redistest.Start(t).URL())
+	free := limiter(t, s, "api", sluice.Per(100, year), sluice.Per(5, year/2))
+	pro := limiter(t, s, "api", sluice.Per(1000, year/3), sluice.Per(200, year))
+	for _, lim := range []*sluice.Limiter{free, pro, pro, free, pro} {
+		allow(t, lim, "alice")
+	}
+	if inFree, inPro := remaining(t, free, "alice"), remaining(t, pro, "alice"); inFree != 3 || inPro != 195 {
+		t.Errorf("the plans have %d and %d left, want 3 and 195", inFree, inPro)
+	}
+}
+
+func TestAnUnreadableKeyAffectsOnlyItsOwnClient(t *testing.T) {
+	ctx, server := t.Context(), redistest.Start(t)
+	for _, limit := range []sluice.Limit{sluice.Per(100, year), sluice.Per(100, year).Using(sluice.SlidingLog), sluice.Concurrent(100)} {
+		for _, damage := range [][]any{{"set", "short"}, {"set", strings.Repeat("text", 32)}, {"lpush", "another type"}} {
+			must(t, server.Client().FlushAll(ctx).Err())
+			w := &witness{}
+			lim := limiter(t, open(t, server.URL(), w.option), "api", limit, sluice.OnFailure(sluice.FailClosed))
+			reserve := func(key string) sluice.Outcome {
+				r, err := sluice.Reserve(ctx, lim.Charge(key, 1))
+				if err != nil {
+					t.Error(err)
+					return sluice.Unavailable
+				}
+				return r.Outcome
+			}
+			reserve("mallory")
+			key := server.Client().RandomKey(ctx).Val()
+			must(t, server.Client().Del(ctx, key).Err())
+			must(t, server.Client().Do(ctx, damage[0], key, damage[1]).Err())
+
+			var callers sync.WaitGroup
+			for range 20 {
+				for client, want := range map[string]sluice.Outcome{"alice": sluice.Allowed, "mallory": sluice.Unavailable} {
+					callers.Go(func() {
+						if got := reserve(client); got != want {
+							t.Errorf("%v after %v: %s got %v", limit, damage[0], client, got)
+						}
+					})
+				}
+			}
+			callers.Wait()
+			if left := remaining(t, lim, "alice"); left != 80 || w.logged(key) == 0 || w.errors.Load() != 20 || w.openings.Load() != 0 {
+				t.Errorf("%v after %v: %d left, %d errors, log %s", limit, damage[0], left, w.errors.Load(), &w.log)
+			}
+			if must(t, lim.Reset(ctx, "mallory")); reserve("mallory") != sluice.Allowed {
+				t.Errorf("%v after %v: a reset did not mend the key", limit, damage[0])
+			}
+		}
+	}
+}

@@ -1,0 +1,179 @@
+package redisstore
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/redistest"
+)
+
+// works uses every algorithm and verb, and fails if Redis did not decide.
+func works(t *testing.T, s *Store) {
+	t.Helper()
+	for _, limit := range everyAlgorithm() {
+		lim := limiter(t, s, "api", limit)
+		for _, key := range []string{"alice", "alice", "alice", "bob", "carol"} {
+			r, err := sluice.Reserve(t.Context(), lim.Charge(key, 2))
+			if err != nil || !r.Allowed || r.Degraded {
+				t.Fatalf("%v: %+v, %v", limit, r, err)
+			}
+			must(t, r.Settle(t.Context(), lim.Charge(key, 1)))
+		}
+		must(t, lim.Reset(t.Context(), "alice"))
+	}
+}
+
+func turnedDown(t *testing.T, url, want string) {
+	t.Helper()
+	s, err := Open(t.Context(), url, WithTimeout(time.Minute))
+	if err == nil {
+		_ = s.Close()
+	}
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+		t.Errorf("Open(%s): %v; want %q and no password", url, err, want)
+	}
+}
+
+func TestTheDocumentedACLIsEnoughAndWhatItLacksIsNamed(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/redis.md")
+	must(t, err)
+	var line []any
+	for word := range strings.FieldsSeq(regexp.MustCompile(`(?m)^ACL SETUSER .*`).FindString(string(page))) {
+		line = append(line, strings.Replace(word, "PASSWORD", "hunter2", 1))
+	}
+	login := func(url string) string { return strings.Replace(url, "://", "://sluice:hunter2@", 1) }
+	server, cluster := redistest.Start(t), redistest.StartCluster(t)
+	for _, node := range append(cluster.Nodes, server) {
+		must(t, node.Client().Do(t.Context(), line...).Err())
+	}
+	works(t, open(t, login(cluster.URL())))
+	works(t, open(t, login(server.URL())+"/2"))
+
+	for _, command := range []string{"time", "set", "setrange", "zadd", "del", "eval", "evalsha"} {
+		must(t, server.Client().Do(t.Context(), append(line, "-"+command)...).Err())
+		_, err := Open(t.Context(), login(server.URL()), WithTimeout(time.Minute))
+		if err == nil || !strings.Contains(err.Error(), "lacks a permission") || !strings.Contains(strings.ToLower(err.Error()), command) {
+			t.Errorf("without %s: %v", command, err)
+		}
+	}
+	must(t, server.Client().Do(t.Context(), append(line, "resetkeys", "~other:*")...).Err())
+	turnedDown(t, login(server.URL()), "lacks a permission")
+	turnedDown(t, "redis://"+cluster.Nodes[0].Addr, "write redis+cluster://")
+}
+
+func TestWrongSettingsAreNamedAtTheStart(t *testing.T) {
+	t.Parallel()
+	locked, group := redistest.Start(t, "--requirepass", "hunter2"), redistest.StartSentinel(t)
+	web := httptest.NewServer(nil)
+	defer web.Close()
+	works(t, open(t, "redis://:hunter2@"+locked.Addr))
+	for url, want := range map[string]string{
+		"redis://" + locked.Addr:                            "password is wrong or missing",
+		"redis://:hunter3@" + locked.Addr:                   "password is wrong or missing",
+		"redis://nobody:hunter2@" + locked.Addr:             "password is wrong or missing",
+		"redis://:hunter2@" + locked.Addr + "/99":           "no such database",
+		"redis+cluster://:hunter2@" + locked.Addr:           "write redis://",
+		"redis+sentinel://" + group.Monitor.Addr + "/other": `no primary named "other"`,
+		"redis+sentinel://" + group.Primary.Addr + "/main":  "must be Sentinels",
+		"redis://" + group.Monitor.Addr:                     "write redis+sentinel://",
+		"redis://" + web.Listener.Addr().String():           "not Redis",
+		"rediss://" + web.Listener.Addr().String():          "does not speak TLS",
+		"https://:hunter2@" + locked.Addr:                   "must begin with redis://",
+	} {
+		turnedDown(t, url, want)
+	}
+}
+
+func selfSigned(t *testing.T) (certFile, keyFile string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{
+		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}},
+		IsCA: true, BasicConstraintsValid: true,
+	}
+	template.Subject.CommonName = "test"
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	dir := t.TempDir()
+	certFile, keyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
+	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+	return certFile, keyFile
+}
+
+func TestTLS(t *testing.T) {
+	cert, key := selfSigned(t)
+	server := redistest.StartTLS(t, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert, "--tls-protocols", "TLSv1.2")
+	url := "rediss://" + server.Addr
+	works(t, open(t, url+"?ca_file="+cert+"&cert_file="+cert+"&key_file="+key))
+	turnedDown(t, url, "certificate is not trusted")
+	turnedDown(t, url+"?ca_file="+cert, "turned down this client's certificate")
+	turnedDown(t, url+"?ca_file="+key, "holds no certificate")
+	turnedDown(t, url+"?ca_file="+cert+".missing", "ca_file: open")
+}
+
+func TestAUnixSocket(t *testing.T) {
+	socket := filepath.Join(t.TempDir(), "s")
+	redistest.Start(t, "--unixsocket", socket)
+	works(t, open(t, "unix://"+socket))
+}
+
+func TestAServerThatIsDownDoesNotStopTheStart(t *testing.T) {
+	server, w := redistest.Start(t), &witness{}
+	server.Kill()
+	lim := limiter(t, open(t, "redis://default:hunter2@"+server.Addr, w.option), "api", sluice.Per(5, year))
+	if d := allow(t, lim, "alice"); !d.Allowed || !d.Degraded || w.logged("is unavailable") != 1 || w.logged("hunter2") != 0 {
+		t.Errorf("%+v, log %s", d, &w.log)
+	}
+	server.Restart()
+	redistest.Await(t, "the store to recover with no traffic", func() bool { return w.closings.Load() == 1 })
+	if left := remaining(t, lim, "alice"); left != 5 || w.logged("available again") != 1 {
+		t.Errorf("%d left, log %s", left, &w.log)
+	}
+}
+
+func TestCloseLeavesTheUsersClientOpen(t *testing.T) {
+	client := redistest.Start(t).Client()
+	s, err := New(client, WithTimeout(time.Minute))
+	must(t, err)
+	works(t, s)
+	must(t, s.Close())
+	must(t, s.Close())
+	must(t, client.Ping(t.Context()).Err())
+	if d := allow(t, limiter(t, s, "api", sluice.PerSecond(1)), "alice"); !d.Degraded {
+		t.Errorf("a closed store decided: %+v", d)
+	}
+}
+
+func TestWrongOptionsAreErrors(t *testing.T) {
+	client := redistest.Start(t).Client()
+	for _, option := range []Option{WithPrefix(""), WithPrefix("a{b}"), WithTimeout(0), WithLease(time.Millisecond)} {
+		if _, err := New(client, option); err == nil {
+			t.Error("a wrong option was taken")
+		}
+	}
+	ring := redis.NewRing(&redis.RingOptions{})
+	defer ring.Close()
+	for _, client := range []redis.UniversalClient{nil, ring} {
+		if _, err := New(client); err == nil {
+			t.Errorf("%T was taken", client)
+		}
+	}
+}
