@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -222,7 +223,7 @@ func directive(h http.Header, name string) bool {
 func (c *call) succeeded(head *http.Response, body []byte, err error) bool {
 	switch stream := llmapi.IsStream(head.Header); {
 	case c.model == nil:
-		return err == io.EOF && !stream // a feed of events is never complete
+		return errors.Is(err, io.EOF) && !stream // a feed of events is never complete
 	case !stream:
 		return json.Valid(body) && gjson.GetBytes(body, "error").Type == gjson.Null
 	}

@@ -116,7 +116,7 @@ func trickle(t *testing.T) *server {
 		r, w := io.Pipe()
 		go func() {
 			for _, event := range []string{chunk, chunk, done} {
-				io.WriteString(w, event)
+				_, _ = io.WriteString(w, event)
 				select {
 				case <-time.After(time.Second):
 				case <-req.Context().Done():
@@ -162,12 +162,14 @@ func TestACallEndsWhenItsLastReaderLeaves(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := trickle(t)
 			c := caching(t, s, 1<<20)
-			req, _ := http.NewRequestWithContext(t.Context(), "POST", chatURL, strings.NewReader(chatBody))
+			req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, chatURL, strings.NewReader(chatBody))
 			resp, err := c.RoundTrip(req)
 			if err != nil {
 				t.Fatal(err)
 			}
-			io.ReadFull(resp.Body, make([]byte, len(read)))
+			if _, err := io.ReadFull(resp.Body, make([]byte, len(read))); err != nil {
+				t.Fatal(err)
+			}
 			resp.Body.Close()
 			if time.Sleep(2 * linger); s.open.Load() != 0 {
 				t.Error("the call went on with no reader")

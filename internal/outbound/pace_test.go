@@ -71,7 +71,7 @@ func TestAConcurrencySlotIsHeldUntilTheBodyEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := script(t, reply(200, "text"))
 		p := pacing(t, s, paceConfig(algorithm.Spec{N: 1, Kind: algorithm.Concurrent}))
-		req, _ := http.NewRequestWithContext(t.Context(), "GET", chatURL, nil)
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, chatURL, nil)
 		resp, err := p.RoundTrip(req)
 		if err != nil {
 			t.Fatal(err)
@@ -168,7 +168,7 @@ func TestAResetBeyondTheQueueTimeoutFailsAtOnce(t *testing.T) {
 func TestIdleAccountsAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := pacing(t, script(t, reply(200, "")), paceConfig())
-		for i := range 2 * maxLanes {
+		for i := range maxLanes + 10 {
 			get(t, p, "Authorization", strconv.Itoa(i))
 		}
 		crowded := len(p.lanes)

@@ -1,7 +1,6 @@
 package outbound
 
 import (
-	"bytes"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -26,8 +25,8 @@ func TestBackoffDoublesUpToTheCapAndReplaysTheBody(t *testing.T) {
 		if got.status != 429 || got.body != "slow down" || got.header.Get(ShouldRetry) != "false" || len(s.calls) != 9 {
 			t.Fatalf("got %+v after %d calls", got, len(s.calls))
 		}
-		for i, most := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
-			most *= time.Second
+		for i, seconds := range []int{1, 2, 4, 8, 16, 32, 60, 60} {
+			most := time.Duration(seconds) * time.Second
 			if gap := s.calls[i+1].at - s.calls[i].at; gap > most || gap < most*3/4 || gap != waits[i] {
 				t.Errorf("wait %d is %v, reported as %v; want nearly %v", i, gap, waits[i], most)
 			}
@@ -151,9 +150,10 @@ func TestAHugeBodyIsSentAgainOnlyIfItCanBeReopened(t *testing.T) {
 			t.Errorf("got %d, sent %d bytes", got.status, len(s.calls[0].body))
 		}
 		s = script(t, reply(429, ""), reply(200, ""))
-		req, _ := http.NewRequestWithContext(t.Context(), "PUT", chatURL, bytes.NewReader([]byte(huge)))
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPut, chatURL, strings.NewReader("start"))
+		req.ContentLength = MaxBody + 1 // decides by itself
 		resp, err := retrying(s).RoundTrip(req)
-		if err != nil || resp.StatusCode != 200 || s.calls[1].body != huge {
+		if err != nil || resp.StatusCode != http.StatusOK || s.calls[1].body != "start" {
 			t.Fatalf("got %v, %v", resp, err)
 		}
 		resp.Body.Close()

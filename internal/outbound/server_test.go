@@ -64,14 +64,14 @@ func script(t *testing.T, steps ...any) *server {
 }
 
 func (s *server) RoundTrip(req *http.Request) (*http.Response, error) {
-	var body []byte
+	var body strings.Builder
 	if req.Body != nil {
-		body, _ = io.ReadAll(req.Body)
+		_, _ = io.Copy(&body, req.Body)
 		req.Body.Close()
 	}
 	s.mu.Lock()
 	n := len(s.calls)
-	s.calls = append(s.calls, received{time.Since(s.start), req, string(body)})
+	s.calls = append(s.calls, received{time.Since(s.start), req, body.String()})
 	s.mu.Unlock()
 	resp, err := s.answer(n, req)
 	if err == nil {

@@ -201,7 +201,7 @@ func TestAReloadKeepsTheRoutesThatDidNotChange(t *testing.T) {
 			t.Fatal(err)
 		}
 		w := httptest.NewRecorder()
-		if current.ServeHTTP(w, httptest.NewRequest("POST", chatPath, strings.NewReader(chatBody))); w.Header().Get("Sluice-Cache") != step.want {
+		if current.ServeHTTP(w, httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(chatBody))); w.Header().Get("Sluice-Cache") != step.want {
 			t.Errorf("policy %d: got %d %v", i, w.Code, w.Header())
 		}
 	}

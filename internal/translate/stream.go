@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"errors"
 	"io"
 	"time"
 
@@ -31,7 +32,7 @@ type stream struct {
 
 func (s *stream) next(out []byte) ([]byte, error) {
 	event, err := s.events.Next()
-	if err == io.EOF && !s.ended {
+	if errors.Is(err, io.EOF) && !s.ended {
 		err = io.ErrUnexpectedEOF
 	}
 	if err != nil || s.ended {
