@@ -124,7 +124,10 @@ func BenchmarkSplit(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/%dKiB", name, size>>10), func(b *testing.B) {
 				b.SetBytes(int64(size))
 				for b.Loop() {
-					for range Split(text, 1000, 0) {
+					for _, err := range Split(text, 1000, 0) {
+						if err != nil {
+							b.Fatal(err)
+						}
 					}
 				}
 			})
