@@ -6,9 +6,11 @@
 //	)
 //
 // A refused call ends with RESOURCE_EXHAUSTED, and with RetryInfo if waiting
-// cures it. A failed store under sluice.FailClosed gives UNAVAILABLE. The header
-// metadata of every limited call, and the trailer of a refused one, has the
-// limit headers of package httplimit in lower case.
+// cures it. A failed store under sluice.FailClosed gives UNAVAILABLE.
+//
+// The limit headers of package httplimit travel in lower case as header metadata.
+// They go in the trailer of a refused call, and of a unary call whose handler fails
+// or sends the headers itself: gRPC clients never retry a call that has had headers.
 //
 // A stream is charged once, when it opens, and holds its concurrency slot until
 // it ends. A leaky bucket holds a call until its turn, if the deadline allows.
@@ -39,8 +41,10 @@ import (
 func UnaryServerInterceptor(lim *sluice.Limiter, options ...Option) grpc.UnaryServerInterceptor {
 	g := newGate(lim, options)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
-		err = g.pass(ctx, info.FullMethod, func() (err error) {
-			resp, err = handler(ctx, req)
+		err = g.pass(ctx, info.FullMethod, func(limits metadata.MD) (err error) {
+			if resp, err = handler(ctx, req); err != nil || grpc.SetHeader(ctx, limits) != nil {
+				_ = grpc.SetTrailer(ctx, limits) // it fails only if the call has ended
+			}
 			return err
 		})
 		return resp, err
@@ -51,7 +55,10 @@ func UnaryServerInterceptor(lim *sluice.Limiter, options ...Option) grpc.UnarySe
 func StreamServerInterceptor(lim *sluice.Limiter, options ...Option) grpc.StreamServerInterceptor {
 	g := newGate(lim, options)
 	return func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-		return g.pass(stream.Context(), info.FullMethod, func() error { return handler(server, stream) })
+		return g.pass(stream.Context(), info.FullMethod, func(limits metadata.MD) error {
+			_ = stream.SetHeader(limits) // too late only if an outer interceptor has sent the headers
+			return handler(server, stream)
+		})
 	}
 }
 
@@ -73,16 +80,16 @@ func newGate(lim *sluice.Limiter, options []Option) *gate {
 	return g
 }
 
-// pass runs serve if the call is admitted.
-func (g *gate) pass(ctx context.Context, method string, serve func() error) error {
+// pass runs serve if the call is admitted, with the metadata to send.
+func (g *gate) pass(ctx context.Context, method string, serve func(limits metadata.MD) error) error {
 	for _, skip := range g.skips {
 		if skip(ctx, method) {
-			return serve()
+			return serve(nil)
 		}
 	}
 	charge := engine.Charge{Limiter: (*engine.Limiter)(g.limiter(ctx, method)), Cost: engine.Flat(1)}
 	if charge.Limiter == nil {
-		return serve()
+		return serve(nil)
 	}
 	if charge.Key = g.keyOf(ctx, method); g.cost != nil {
 		charge.Cost = engine.Flat(g.cost(ctx, method))
@@ -104,11 +111,10 @@ func (g *gate) pass(ctx context.Context, method string, serve func() error) erro
 	for name, values := range header {
 		md[strings.ToLower(name)] = values
 	}
-	_ = grpc.SetHeader(ctx, md) // too late only if an outer interceptor has sent the headers
 	if r.Outcome == engine.Allowed {
-		return serve()
+		return serve(md)
 	}
-	_ = grpc.SetTrailer(ctx, md) // likewise
+	_ = grpc.SetTrailer(ctx, md) // it fails only if the call has ended
 	return refusal(&r.Decision)
 }
 

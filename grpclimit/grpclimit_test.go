@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,6 +23,10 @@ import (
 	"github.com/sluice/sluice/internal/testprog"
 )
 
+// retries has the client try a call twice, if it is refused or finds no such service.
+const retries = `{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 2, "initialBackoff": "0.001s", "maxBackoff": "0.001s",
+	"backoffMultiplier": 1, "retryableStatusCodes": ["RESOURCE_EXHAUSTED", "NOT_FOUND"]}}]}`
+
 // serve limits gRPC's own health service, which has a unary call and a stream.
 func serve(t *testing.T, limit sluice.Limit, options ...grpclimit.Option) healthpb.HealthClient {
 	lim, err := sluice.New("api", limit)
@@ -37,7 +42,7 @@ func serve(t *testing.T, limit sluice.Limit, options ...grpclimit.Option) health
 	}
 	go func() { _ = server.Serve(l) }()
 	t.Cleanup(server.Stop)
-	conn, err := grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultServiceConfig(retries))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,14 +50,18 @@ func serve(t *testing.T, limit sluice.Limit, options ...grpclimit.Option) health
 	return healthpb.NewHealthClient(conn)
 }
 
+// call returns the header metadata of a call that succeeds, or else its trailer.
 func call(t *testing.T, client healthpb.HealthClient, want codes.Code, pairs ...string) (*status.Status, metadata.MD) {
 	t.Helper()
-	var header metadata.MD
-	_, err := client.Check(metadata.AppendToOutgoingContext(t.Context(), pairs...), &healthpb.HealthCheckRequest{}, grpc.Header(&header))
+	var header, trailer metadata.MD
+	_, err := client.Check(metadata.AppendToOutgoingContext(t.Context(), pairs...), &healthpb.HealthCheckRequest{}, grpc.Header(&header), grpc.Trailer(&trailer))
 	if status.Code(err) != want {
 		t.Fatalf("%q: got %v, want %s", pairs, err, want)
 	}
-	return status.Convert(err), header
+	if err != nil {
+		return status.Convert(err), trailer
+	}
+	return nil, header
 }
 
 func TestARefusalSaysWhenToRetry(t *testing.T) {
@@ -68,6 +77,19 @@ func TestARefusalSaysWhenToRetry(t *testing.T) {
 	call(t, client, codes.OK, "x-user", "ip:127.0.0.1")
 	call(t, client, codes.OK, "x-forwarded-for", "203.0.113.1")
 	call(t, client, codes.ResourceExhausted, "x-forwarded-for", "203.0.113.2")
+}
+
+func TestAClientsRetryPolicyStillApplies(t *testing.T) {
+	var attempts atomic.Int64
+	client := serve(t, sluice.PerHour(2), grpclimit.WithCost(func(context.Context, string) int64 { attempts.Add(1); return 1 }))
+	var trailer metadata.MD
+	_, err := client.Check(t.Context(), &healthpb.HealthCheckRequest{Service: "unknown"}, grpc.Trailer(&trailer))
+	if left := trailer.Get("x-ratelimit-remaining"); status.Code(err) != codes.NotFound || len(left) != 1 || left[0] != "0" {
+		t.Fatalf("a failing handler: got %v with %v, want two attempts charged", err, trailer)
+	}
+	if call(t, client, codes.ResourceExhausted); attempts.Load() != 4 {
+		t.Errorf("got %d attempts for two calls, want 4", attempts.Load())
+	}
 }
 
 func TestCostsSkipsAndProxies(t *testing.T) {
@@ -104,8 +126,12 @@ func TestAStreamHoldsItsSlotUntilItEnds(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err = stream.Recv()
-		if header, _ := stream.Header(); status.Code(err) != want || header.Get("x-ratelimit-limit")[0] != "1" {
-			t.Fatalf("got %v with %v, want %s", err, header, want)
+		md, _ := stream.Header()
+		if err != nil {
+			md = stream.Trailer()
+		}
+		if status.Code(err) != want || md.Get("x-ratelimit-limit")[0] != "1" {
+			t.Fatalf("got %v with %v, want %s", err, md, want)
 		}
 	}
 	cancel()
