@@ -133,7 +133,7 @@ func TestEnvoyNeedsTheTokenButNotForHealth(t *testing.T) {
 		if got, err := watch.Recv(); got.GetStatus().String() != want {
 			t.Fatalf("got %v, %v, want %s", got, err, want)
 		}
-		s.stop()
+		s.Stop()
 	}
 	start(t, "decide: {envoy: '127.0.0.1:0', allow: 10.0.0.0/8}\nrules: [{name: api, limits: 9/h}]").envoy("PermissionDenied", 0, entries(-1))
 }

@@ -185,7 +185,7 @@ func TestWhatADoorCannotDoIsReportedAtTheStart(t *testing.T) {
   - {name: b, key: "json:email", count: {status: [401]}, limits: 1/h}
   - {name: c, limits: [{rate: 9/h, unit: tokens}, {rate: 1/s, algorithm: leaky-bucket}]}
   - {name: d, limits: 1/d}`)
-	got := fmt.Sprint(s.policy.Warnings)
+	got := fmt.Sprint(s.Policy.Warnings)
 	for _, want := range []string{`"a" cannot hold`, `"b" cannot count by status`, `"b" cannot read its key`, `"c" cannot reserve`, `"c" cannot queue`} {
 		if !strings.Contains(got, want) || strings.Contains(got, `"d" cannot`) {
 			t.Errorf("want %s in %s", want, got)

@@ -1,16 +1,14 @@
 package decide_test
 
 import (
-	"context"
 	"io"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/servertest"
 )
 
 const listeners = "decide: {listen: '127.0.0.1:0', envoy: '127.0.0.1:0'}\n"
@@ -18,9 +16,7 @@ const listeners = "decide: {listen: '127.0.0.1:0', envoy: '127.0.0.1:0'}\n"
 // site is a running policy.
 type site struct {
 	*testing.T
-	*server.Server
-	policy *config.Policy
-	stop   func()
+	servertest.Running
 }
 
 func check(t *testing.T, err error) {
@@ -32,16 +28,7 @@ func check(t *testing.T, err error) {
 
 func start(t *testing.T, yaml string) site {
 	t.Helper()
-	p, err := config.Parse("p.yaml", []byte(yaml), config.Options{Serve: true})
-	check(t, err)
-	p.Files = nil
-	s, err := server.Listen(t.Context(), p, server.Options{Log: slog.New(slog.DiscardHandler)})
-	check(t, err)
-	ctx, stop := context.WithCancel(context.Background())
-	done := make(chan error)
-	go func() { done <- s.Run(ctx) }()
-	t.Cleanup(func() { stop(); check(t, <-done) })
-	return site{t, s, p, stop}
+	return site{t, servertest.Start(t, yaml)}
 }
 
 type reply struct {

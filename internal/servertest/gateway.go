@@ -14,7 +14,21 @@ import (
 // returns its URL. The policy must not set listen.
 func Gateway(t testing.TB, policy string) string {
 	t.Helper()
-	p, err := config.Parse("policy.yaml", []byte("listen: 127.0.0.1:0\n"+policy), config.Options{Serve: true})
+	return Start(t, "listen: 127.0.0.1:0\n"+policy).URL(server.Gateway)
+}
+
+// Running is a policy that is being served.
+type Running struct {
+	*server.Server
+	Policy *config.Policy
+	// Stop begins the drain, and does not wait for it.
+	Stop func()
+}
+
+// Start serves a policy on the listeners that it names, until the test ends.
+func Start(t testing.TB, policy string) Running {
+	t.Helper()
+	p, err := config.Parse("policy.yaml", []byte(policy), config.Options{Serve: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,5 +47,5 @@ func Gateway(t testing.TB, policy string) string {
 			t.Error(err)
 		}
 	})
-	return s.URL(server.Gateway)
+	return Running{s, p, stop}
 }
