@@ -3,7 +3,6 @@
 # application asks before it sends mail.
 listen: 127.0.0.1:8080
 upstream: http://127.0.0.1:3001
-trusted_proxies: [127.0.0.1]
 decide: {listen: "127.0.0.1:8081", envoy: "127.0.0.1:8082"}
 
 clients:
@@ -11,9 +10,11 @@ clients:
     - {id: acme, api_key: example-acme-key, plan: pro}
 
 rules:
-  # The edge: every request, by address or API key.
+  # The edge: every request, by address or API key. The application's own calls
+  # to the gateway are told apart by their address. A host or path would not do,
+  # since any client can send those.
   - name: api
-    match: {except: {hosts: [reports.internal]}}
+    exempt: [10.0.0.0/8]
     key: client
     plans:
       anonymous: [5/h]
@@ -25,8 +26,8 @@ rules:
     key: client
     limits: [{concurrent: 2}]
 
-  # The application: only it knows how many mails a request sends. No request
-  # has this host, so the rule is reached only by its name.
+  # The application: only it knows how many mails a request sends. The host
+  # keeps ordinary requests out, and the application asks for the rule by name.
   - name: mail
     match: {hosts: [mail.invalid]}
     key: client

@@ -29,10 +29,9 @@ func application(t *testing.T) string {
 	return app.Listener.Addr().String()
 }
 
-// layers runs the example policy. Its trusted proxy is moved off loopback,
-// since here the end client is there too.
+// layers runs the example policy.
 func layers(t *testing.T) site {
-	return start(t, example(t, "layers/policy.yaml", ":8080", ":0", ":8081", ":0", ":8082", ":0", "127.0.0.1:3001", application(t), "[127.0.0.1]", "[10.0.0.1]"))
+	return start(t, example(t, "layers/policy.yaml", ":8080", ":0", ":8081", ":0", ":8082", ":0", "127.0.0.1:3001", application(t)))
 }
 
 // edge runs a proxy with its shipped configuration, and returns its URL.
@@ -65,10 +64,10 @@ func TestTheShippedProxiesLimitAndCannotBeTalkedOutOfIt(t *testing.T) {
 			s := layers(t)
 			url := s.edge(program, file)
 			forged := func(i int) []string {
-				ip := fmt.Sprint("198.51.100.", i)
+				ip := fmt.Sprint("10.0.0.", i)
 				return []string{
 					"X-Forwarded-For", ip, "X-Real-IP", ip, "X-Forwarded-Host", "reports.internal", "X-Forwarded-Uri", "/..", "Origin", "https://app.example",
-					"Connection", "X-Forwarded-For, X-Forwarded-Uri",
+					"Connection", "X-Forwarded-For, X-Forwarded-Uri", "Host", "reports.internal",
 				}
 			}
 			for i := range 5 {
@@ -93,7 +92,8 @@ func TestTheGatewayNginxAndTheCheckAPISpendOneQuota(t *testing.T) {
 	s.check(`{"rule":"api","key":"127.0.0.1","cost":2}`).is(200).left("0")
 	send(t, "GET", gateway+"/a", "").is(429)
 	send(t, "GET", nginx+"/no-such-file", "").is(429)
-	send(t, "GET", gateway+"/a", "", "Host", "reports.internal").is(200).left("1")
+	send(t, "GET", gateway+"/a", "", "Host", "reports.internal").is(429)
+	s.check(`{"host":"reports.internal","ip":"10.0.0.5"}`).is(200, `"limit":2`)
 }
 
 func TestTheShippedCallers(t *testing.T) {
