@@ -96,6 +96,16 @@ func TestTheGatewayNginxAndTheCheckAPISpendOneQuota(t *testing.T) {
 	s.check(`{"host":"reports.internal","ip":"10.0.0.5"}`).is(200, `"limit":2`)
 }
 
+func TestNginxRelaysAChallengeAndTheCORSHeaders(t *testing.T) {
+	s := start(t, listeners+`cors: {origins: [https://app.example]}
+clients: {unknown: reject, list: [{id: acme, api_key: example-acme-key}]}
+rules: [{name: api, limits: 9/h}]`)
+	url := s.edge("nginx", "nginx/nginx.conf") + "/api/a"
+	send(t, "GET", url, "", "Origin", "https://app.example").is(401, "UNAUTHORIZED").
+		has("WWW-Authenticate", "Bearer").has("Access-Control-Allow-Origin", "https://app.example")
+	send(t, "GET", url, "", "X-API-Key", "example-acme-key").is(200).has("WWW-Authenticate", "")
+}
+
 func TestTheShippedCallers(t *testing.T) {
 	s := layers(t)
 	for program, file := range map[string]string{"python3": "check.py", "node": "check.mjs"} {
