@@ -32,6 +32,10 @@ static_resources:
                             # Without skip_if_absent, leaving a header out would drop the descriptor.
                             - request_headers: {header_name: x-api-key, descriptor_key: x-api-key, skip_if_absent: true}
                             - request_headers: {header_name: authorization, descriptor_key: authorization, skip_if_absent: true}
+                            # These tell a CORS preflight, and let a page read its refusal. Add any header that your rules read.
+                            - request_headers: {header_name: origin, descriptor_key: origin, skip_if_absent: true}
+                            - request_headers: {header_name: access-control-request-method, descriptor_key: access-control-request-method, skip_if_absent: true}
+                            - request_headers: {header_name: content-length, descriptor_key: content-length, skip_if_absent: true}
                 http_filters:
                   - name: envoy.filters.http.ratelimit
                     typed_config:
