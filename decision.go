@@ -38,7 +38,8 @@ type Decision struct {
 	Outcome Outcome
 	// Degraded says that the shared store failed, and the failure mode decided.
 	Degraded bool
-	// Limit is the capacity: n, or the burst where one is set.
+	// Limit is the capacity: n, or the burst where one is set, or a leaky
+	// bucket's queue if that is above n.
 	Limit int64
 	// Remaining is how much more cost the limit would admit now.
 	Remaining int64
