@@ -47,6 +47,19 @@ func TestLogOfARealCaddy(t *testing.T) {
 	checkServer(t, cmd, dir, caddyConfig, "json.log")
 }
 
+const traefikConfig = `
+global: {checkNewVersion: false, sendAnonymousUsage: false}
+entryPoints: {web: {address: "%s"}}
+accessLog: {filePath: json.log, format: json, addInternals: true, fields: {headers: {defaultMode: keep}}}
+`
+
+func TestLogOfARealTraefik(t *testing.T) {
+	if _, err := exec.LookPath("traefik"); err != nil {
+		t.Skip("traefik is not on PATH") // not every system has a package of it
+	}
+	checkServer(t, exec.Command("traefik", "--configFile", "config.yaml"), t.TempDir(), traefikConfig, "json.log")
+}
+
 // checkServer writes config to the file that cmd names last, and finds one request in each log.
 func checkServer(t *testing.T, cmd *exec.Cmd, dir, config string, logs ...string) {
 	addr := testprog.FreeAddr(t)
