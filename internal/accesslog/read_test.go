@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -197,5 +199,31 @@ func TestRotatedFilesAreOpenedAsTheirTimeComes(t *testing.T) {
 	}
 	if records, _ := mustRead(t, Options{}, inputs...); len(records) != 100 || most != 1 || open != 0 {
 		t.Errorf("%d records, %d files open at once, %d left open", len(records), most, open)
+	}
+}
+
+func TestColoursAndNoBreakSpacesChangeNothing(t *testing.T) {
+	for _, file := range []string{"common.log", "combined.log", "nginx.jsonl", "caddy.jsonl", "traefik.jsonl", "alb.log"} {
+		clean, err := os.ReadFile("testdata/" + file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, _ := mustRead(t, Options{NeedRequest: true}, text(string(clean)))
+		for name, log := range map[string]string{
+			"whole lines": regexp.MustCompile(`(?m)^.+$`).ReplaceAllString(string(clean), "\x1b[32m$0\x1b[0m"),
+			"numbers":     regexp.MustCompile(`\d+`).ReplaceAllString(string(clean), "\x1b[01;31m\x1b[K$0\x1b[m\x1b[K"),
+			"spaces":      strings.ReplaceAll(string(clean), " ", "\u00a0"),
+		} {
+			if name == "spaces" && strings.HasSuffix(file, ".jsonl") {
+				continue
+			}
+			if got, _ := mustRead(t, Options{NeedRequest: true}, text(log)); !slices.Equal(summaries(got), summaries(want)) {
+				t.Errorf("%s, %s: got %q", file, name, summaries(got))
+			}
+		}
+	}
+	records, _ := mustRead(t, Options{}, text(`{"ts":1741003200,"ip":"192.0.2.1","path":"/a`+"\u00a0"+`b"}`))
+	if records[0].Target != "/a\u00a0b" {
+		t.Errorf("a JSON value became %q", records[0].Target)
 	}
 }

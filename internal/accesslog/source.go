@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 	"unsafe"
 )
@@ -101,7 +102,7 @@ func (s *source) next(r *Record) (bool, error) {
 	// This view of the scanner's buffer lasts until the next line. Whatever outlives it is copied.
 	line := unsafe.String(unsafe.SliceData(s.lines.Bytes()), len(s.lines.Bytes()))
 	// Files joined with cat keep their marks, and a truncated file is padded with zeros.
-	line = strings.TrimSpace(strings.TrimLeft(strings.TrimPrefix(line, "\ufeff"), "\x00"))
+	line = plain(strings.TrimLeft(strings.TrimPrefix(line, "\ufeff"), "\x00"))
 	if line == "" {
 		return false, nil
 	}
@@ -114,6 +115,21 @@ func (s *source) next(r *Record) (bool, error) {
 	}
 	s.mark, s.last = min(s.last, r.Time), r.Time
 	return true, nil
+}
+
+// colourCode also matches the "erase to the end of the line" that grep adds to each.
+var colourCode = regexp.MustCompile("\x1b\\[[0-9;:]*[mK]")
+
+// plain undoes what a terminal or a web page adds to a line on its way to a file.
+// In JSON a no-break space can be part of a value; the other formats log it escaped.
+func plain(line string) string {
+	if strings.IndexByte(line, '\x1b') >= 0 {
+		line = colourCode.ReplaceAllLiteralString(line, "")
+	}
+	if line = strings.TrimSpace(line); strings.HasPrefix(line, "{") {
+		return line
+	}
+	return strings.ReplaceAll(line, "\u00a0", " ")
 }
 
 func (s *source) finish() error {
