@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -60,6 +61,9 @@ func peekBody(r *http.Request) ([]byte, *Problem) {
 // upstream, which ignores the case of names and whatever follows the value:
 // a field that the upstream finds and Sluice does not would dodge the limit.
 func jsonField(body []byte, path string) (string, *Problem) {
+	if isWideJSON(body) {
+		return "", problemf(http.StatusUnsupportedMediaType, "UNSUPPORTED_ENCODING", "Send this JSON in UTF-8.")
+	}
 	value := gjson.ParseBytes(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	for name := range strings.SplitSeq(path, ".") {
 		var child gjson.Result
@@ -80,6 +84,12 @@ func jsonField(body []byte, path string) (string, *Problem) {
 		return "", badRequest("The field %q must be a string or a number.", path)
 	}
 	return value.String(), nil
+}
+
+// isWideJSON reports JSON in UTF-16 or UTF-32, which Python and Express read too.
+func isWideJSON(body []byte) bool {
+	text := bytes.TrimLeftFunc(body, func(r rune) bool { return r <= ' ' || r == utf8.RuneError }) // a byte order mark is not UTF-8
+	return len(text) > 0 && (text[0] == '{' || text[0] == '[') && bytes.IndexByte(body[:min(len(body), 4)], 0) >= 0
 }
 
 // formField looks in the query too, since many frameworks merge the two.

@@ -73,6 +73,15 @@ func TestAmbiguousKeysAreRefusedAndCostNothing(t *testing.T) {
 	s.expect(400, `POST /users/1 {"a":"x","A":"y"}`)
 	s.expect(400, `POST /users/1 {"a":["x"]}`)
 	s.expect(415, `POST /users/1 x`, "Content-Encoding: gzip")
+	for _, wide := range []struct{ mark, before, after string }{
+		{"", "", "\x00"}, {"", "\x00", ""}, {"\xff\xfe", "", "\x00"}, {"\xfe\xff", "\x00", ""}, {"\xff\xfe\x00\x00", "", "\x00\x00\x00"},
+	} {
+		body := wide.mark
+		for _, c := range ` {"a":"x"}` {
+			body += wide.before + string(c) + wide.after
+		}
+		s.expect(415, "POST /users/1 "+body)
+	}
 	s.expect(413, padded(rules.MaxKeyBody+1))
 	var c rules.Call
 	chunked := newRequest(padded(rules.MaxKeyBody + 1))
