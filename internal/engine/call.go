@@ -121,7 +121,7 @@ func (d *Decision) call(ctx context.Context, v verb, charges []Charge) error {
 	}
 	var space [few]store.Entry
 	d.Items = slices.Grow(d.Items, size)
-	entries, err := d.gather(v, charges, space[:0])
+	entries, err := d.gather(&v, charges, space[:0])
 	if err == nil && len(entries) > 0 {
 		err = d.apply(ctx, v, entries)
 	}
@@ -157,7 +157,8 @@ func survey(charges []Charge) (size int, observed bool, err error) {
 }
 
 // gather makes one item and one entry for each state that the charges name.
-func (d *Decision) gather(v verb, charges []Charge, entries []store.Entry) ([]store.Entry, error) {
+// Turns in two leaky buckets cannot be booked for one moment, so such a call loses its wait.
+func (d *Decision) gather(v *verb, charges []Charge, entries []store.Entry) ([]store.Entry, error) {
 	queues := 0
 	for c := range charges {
 		charge, group := &charges[c], 0
@@ -194,7 +195,10 @@ func (d *Decision) gather(v verb, charges []Charge, entries []store.Entry) ([]st
 		}
 	}
 	if queues > 1 {
-		return nil, ErrTwoQueues
+		if !charges[0].Limiter.meetQueues {
+			return nil, ErrTwoQueues
+		}
+		v.maxWait = 0
 	}
 	return entries, nil
 }

@@ -44,6 +44,9 @@ type Config struct {
 	Instances int
 	// Shadow makes the limiter count and report, but never refuse or delay.
 	Shadow bool
+	// MeetQueues lets a call that begins with this limiter meet several leaky
+	// buckets, in place of ErrTwoQueues. It then queues in none of them.
+	MeetQueues bool
 	// Observer hears of Allow, Reserve and Wait, with the key as the client.
 	// Callers that know who the client is leave it nil and report themselves.
 	Observer *observe.Observer
@@ -61,6 +64,8 @@ type Limiter struct {
 	observer  *observe.Observer
 	// only is set when the limiter is one limit that memory.TakeOne can decide.
 	only *store.Limit
+	// meetQueues is as in Config.
+	meetQueues bool
 }
 
 // NewLimiter checks c and returns its limiter.
@@ -69,6 +74,7 @@ func NewLimiter(c Config) (*Limiter, error) {
 		return nil, errors.New(`a limiter needs a name, such as "api"`)
 	}
 	l := &Limiter{name: c.Name, specs: c.Limits, backend: c.Backend, onFailure: c.OnFailure, shadow: c.Shadow, observer: c.Observer}
+	l.meetQueues = c.MeetQueues
 	if err := l.build(c); err != nil {
 		return nil, fmt.Errorf("limiter %.60q: %w", c.Name, err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/accesslog"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/rules"
@@ -69,8 +70,8 @@ func (t *trial) replay(ctx context.Context, r *accesslog.Record) error {
 	call := t.call
 	problem := call.Run(ctx, t.set, t.describe(r), rules.Spend)
 	if problem != nil && problem.Status >= http.StatusInternalServerError {
-		return fmt.Errorf("the rules that match the request of %s cannot be applied together: at most one of them may have a leaky bucket",
-			time.UnixMicro(r.Time).UTC().Format(time.RFC3339))
+		return fmt.Errorf("the rules that match the request of %s cannot be applied together: at most %d may match one request",
+			time.UnixMicro(r.Time).UTC().Format(time.RFC3339), engine.MaxCharges)
 	}
 	t.tally.add(r, call, problem)
 	if t.gaps != nil {

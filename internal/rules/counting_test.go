@@ -172,6 +172,31 @@ func TestALeakyBucketHoldsRequests(t *testing.T) {
 	}
 }
 
+// twoQueues meet for ann, through her override, and for a path with two readings.
+const twoQueues = listedClients + `
+rules:
+  - {name: a, match: {paths: "/a/{x}"}, limits: {rate: 2/h, algorithm: leaky-bucket}}
+  - {name: b, match: {paths: /a/b}, limits: 9/h, overrides: {ann: {rate: 1/h, algorithm: leaky-bucket}}}
+  - {name: c, match: {paths: "/{x}"}, limits: {rate: 1/h, algorithm: leaky-bucket}}
+`
+
+func TestARequestThatMeetsTwoQueuesPassesOnlyAtItsTurnInBoth(t *testing.T) {
+	for _, request := range [][]string{{"GET /a/b", asAnn}, {"GET /a%2Fc"}} {
+		synctest.Test(t, func(t *testing.T) {
+			s, start := newSite(t, twoQueues), time.Now()
+			s.expect(200, request[0], request[1:]...)
+			s.shows(s.expect(429, request[0], request[1:]...), "Retry-After: 3600")
+			time.Sleep(time.Hour - time.Second)
+			s.shows(s.expect(429, request[0], request[1:]...), "Retry-After: 1")
+			time.Sleep(time.Second)
+			s.expect(200, request[0], request[1:]...)
+			if took := time.Since(start); took != time.Hour {
+				t.Errorf("%v: held for %v", request, took-time.Hour)
+			}
+		})
+	}
+}
+
 func TestDescribedRequestsShareTheCount(t *testing.T) {
 	s := newSite(t, listedClients+`rules: [{name: api, key: client, limits: 10/h}, {name: flood, scope: instance, limits: 3/h}]`)
 	request := s.Current().Describe(newRequest("GET /", asAnn))

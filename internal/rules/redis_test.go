@@ -43,6 +43,12 @@ rules:
 	sites[0].admits(2, "GET /api")
 }
 
+func TestTwoQueuesInRedis(t *testing.T) {
+	s := newSite(t, fmt.Sprintf("store: {url: %q, timeout: 1m, on_failure: closed}", redistest.Start(t).URL())+twoQueues)
+	s.expect(200, "GET /a/b", asAnn)
+	s.expect(429, "GET /a/b", asAnn)
+}
+
 func TestEachRuleHasItsFailureMode(t *testing.T) {
 	redis := redistest.Start(t)
 	s := newSite(t, fmt.Sprintf(`

@@ -85,6 +85,8 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		tier.Limiter, err = engine.NewLimiter(engine.Config{
 			Name: cfg.Name, Limits: tier.Limits, Backend: backend, Shadow: cfg.Shadow,
 			OnFailure: failureMode(cfg.OnFailure), Instances: policy.Store.Instances,
+			// The loader cannot foresee every overlap: overrides, or a path with two readings.
+			MeetQueues: true,
 		})
 		if err != nil {
 			return nil, err
