@@ -53,6 +53,7 @@ type handler struct {
 	resolver clientip.Resolver
 	style    wire.Style
 	origins  []string
+	queued   wire.Room // the bodies read ahead
 	logged   atomic.Bool
 }
 
@@ -82,7 +83,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, r, h.style.Refusal(&reservation.Decision), &reservation.Decision)
 		return
 	}
-	if r, err = wire.Hold(r, reservation); err != nil {
+	if r, err = wire.Hold(r, reservation, &h.queued); err != nil {
 		h.fail(w, r, err)
 		return
 	}

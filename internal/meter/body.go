@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/wire"
 )
@@ -19,9 +18,6 @@ const (
 	LargestMaxBody = 128 << 20
 
 	bufferedBytes = 256 << 20
-	// A body this small costs about what its connection does. It is not
-	// counted, so that large requests cannot crowd out ordinary ones.
-	smallBody = 64 << 10
 
 	codeBusy = "TOO_MANY_LARGE_REQUESTS"
 )
@@ -29,8 +25,11 @@ const (
 // Buffers bounds the memory of the request bodies that are held at one time.
 // The zero value is ready to use.
 type Buffers struct {
-	held atomic.Int64
+	room wire.Room
 }
+
+// Take counts n more bytes if there is room, or gives back -n.
+func (b *Buffers) Take(n int64) bool { return b.room.Take(n, bufferedBytes) }
 
 // A body is a request's body, held in memory until the next handler has read
 // it. A transport may read or close it after that handler has returned.
@@ -47,16 +46,11 @@ type body struct {
 
 // resize changes the body's share of the buffers, if there is room.
 func (b *body) resize(n int64) bool {
-	for {
-		held := b.buffers.held.Load()
-		if held-b.taken+n > bufferedBytes {
-			return false
-		}
-		if b.buffers.held.CompareAndSwap(held, held-b.taken+n) {
-			b.taken = n
-			return true
-		}
+	if !b.buffers.Take(n - b.taken) {
+		return false
 	}
+	b.taken = n
+	return true
 }
 
 // fill reads and decompresses the body of r. Memory is taken as bytes arrive,
@@ -76,7 +70,7 @@ func (b *body) fill(r *http.Request, limit int64) *wire.Refusal {
 	case r.Body == nil:
 		return nil
 	case !b.resize(coding.memory):
-		return busy()
+		return Busy()
 	}
 	expected := limit
 	if name == "" && r.ContentLength > 0 {
@@ -91,9 +85,9 @@ func (b *body) fill(r *http.Request, limit int64) *wire.Refusal {
 	for err == nil {
 		if len(b.data) == cap(b.data) {
 			// The byte to spare finds the end, or that there is too much.
-			size := min(max(4*int64(len(b.data)), smallBody-1), expected) + 1
-			if size > smallBody && !b.resize(size+coding.memory) {
-				return busy()
+			size := min(max(4*int64(len(b.data)), wire.SmallBody-1), expected) + 1
+			if size > wire.SmallBody && !b.resize(size+coding.memory) {
+				return Busy()
 			}
 			b.data = append(make([]byte, 0, size), b.data...)
 		}
@@ -157,7 +151,8 @@ func tooLarge(limit int64) *wire.Refusal {
 	}
 }
 
-func busy() *wire.Refusal {
+// Busy is the answer to a request for whose body there is no room.
+func Busy() *wire.Refusal {
 	return &wire.Refusal{
 		Status: http.StatusServiceUnavailable, Code: codeBusy,
 		Message: "Too many large requests are being read at once. Retry in 1 second.",

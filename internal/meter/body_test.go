@@ -32,8 +32,8 @@ func TestABodyOverTheLimitIsNotReadWhole(t *testing.T) {
 		buffers, source := new(Buffers), new(spaces)
 		call, refusal := open(buffers, source, length, limit)
 		call.Close()
-		if refusal == nil || refusal.Status != http.StatusRequestEntityTooLarge || source.read > most || buffers.held.Load() != 0 {
-			t.Errorf("length %d: %+v after %d bytes, with %d held", length, refusal, source.read, buffers.held.Load())
+		if refusal == nil || refusal.Status != http.StatusRequestEntityTooLarge || source.read > most || buffers.room.Held() != 0 {
+			t.Errorf("length %d: %+v after %d bytes, with %d held", length, refusal, source.read, buffers.room.Held())
 		}
 	}
 	for _, length := range []int64{limit, -1} {
@@ -47,12 +47,12 @@ func TestLargeBodiesAreServedOrRefusedWithinTheBound(t *testing.T) {
 	const size = 1 << 20
 	buffers := new(Buffers)
 	others := int64(bufferedBytes - 3*(size+1))
-	buffers.held.Store(others)
+	buffers.Take(others)
 	try := func(size int) (*Call, *wire.Refusal) {
 		return open(buffers, bytes.NewReader(object(size)), int64(size), DefaultMaxBody)
 	}
 	var held []*Call
-	for _, size := range []int{size, size, size, smallBody - 1} {
+	for _, size := range []int{size, size, size, wire.SmallBody - 1} {
 		call, refusal := try(size)
 		if refusal != nil {
 			t.Fatalf("%d bytes: %+v", size, refusal)
@@ -76,7 +76,7 @@ func TestLargeBodiesAreServedOrRefusedWithinTheBound(t *testing.T) {
 	for _, call := range append(held, call) {
 		call.Close()
 	}
-	if leaked := buffers.held.Load() - others; leaked != 0 {
+	if leaked := buffers.room.Held() - others; leaked != 0 {
 		t.Errorf("%d bytes are still held", leaked)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/internal/llmapi"
+	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/outbound"
 	"github.com/sluice/sluice/internal/wire"
 )
@@ -26,6 +27,10 @@ func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 		seconds := max(wire.Seconds(queue.RetryAfter), 1)
 		w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
 		refuse(w, r, http.StatusTooManyRequests, code, fmt.Sprintf("%s Retry in %d s.", reason, seconds))
+	case errors.Is(err, errBusy):
+		busy := meter.Busy()
+		w.Header().Set("Retry-After", "1")
+		refuse(w, r, busy.Status, busy.Code, busy.Message)
 	case errors.Is(err, errPath):
 		refuse(w, r, http.StatusForbidden, "PATH_NOT_ALLOWED", "This path is not served with the gateway's key. The operator can list it in allow_paths.")
 	case errors.Is(err, outbound.ErrNoTarget):

@@ -114,6 +114,7 @@ func (r *Relay) build(u config.Upstream, instances int, backend *engine.Backend)
 	if u.Cache != nil {
 		options.Transport = outbound.NewCache(options.Transport, u.Cache.TTL, int64(u.Cache.MaxSize), observer)
 	}
+	options.Transport = bounded{options.Transport, enforcer.Buffers()}
 	options.Resolver, options.PreserveHost, options.Explain = nil, false, explain // the API is someone else's
 	first := u.Targets[0].URL
 	return &route{

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // Options are what an Enforcer needs besides a policy. All are optional.
@@ -42,6 +43,7 @@ type Enforcer struct {
 	close   func() error
 	calls   sync.Pool
 	buffers meter.Buffers
+	queued  wire.Room // the bodies read ahead
 
 	reloading sync.Mutex
 	current   atomic.Pointer[Set]
@@ -130,3 +132,6 @@ func (e *Enforcer) Watch(ctx context.Context, load config.Options, force <-chan 
 		_ = e.Reload(func() (*config.Policy, error) { return p, err }) // Reload has logged it
 	})
 }
+
+// Buffers is the bound on large bodies in memory, for other holders to share.
+func (e *Enforcer) Buffers() *meter.Buffers { return &e.buffers }

@@ -32,7 +32,7 @@ func (e *Enforcer) Handler(next http.Handler) http.Handler {
 		var problem *Problem
 		if outer, ok := r.Context().Value(screenedKey{e}).(*Layer); ok {
 			c.Instance, c.screened = outer.summary(), true
-		} else if r, problem = c.screenHTTP(r); problem != nil {
+		} else if r, problem = c.screenHTTP(r, &e.queued); problem != nil {
 			return c.refuse(w, problem)
 		}
 		if problem := c.identify(r.Context()); problem != nil {
@@ -47,10 +47,10 @@ func (e *Enforcer) Handler(next http.Handler) http.Handler {
 			c.Request.HTTP = r
 		}
 		if c.Metered() {
-			return c.serveMetered(w, r, next, &e.buffers)
+			return c.serveMetered(w, r, next, &e.buffers, &e.queued)
 		}
 		if problem = c.Bind(); problem == nil {
-			r, problem = c.admit(r)
+			r, problem = c.admit(r, &e.queued)
 		}
 		if problem != nil {
 			return c.refuse(w, problem)
@@ -63,7 +63,7 @@ func (e *Enforcer) Handler(next http.Handler) http.Handler {
 // not apply them again.
 func (e *Enforcer) InstanceHandler(next http.Handler) http.Handler {
 	return e.handle(func(c *Call, w http.ResponseWriter, r *http.Request) int {
-		r, problem := c.screenHTTP(r)
+		r, problem := c.screenHTTP(r, &e.queued)
 		if problem != nil {
 			return c.refuse(w, problem)
 		}
@@ -115,26 +115,26 @@ func sentPath(r *http.Request) string {
 	return r.URL.EscapedPath()
 }
 
-func (c *Call) screenHTTP(r *http.Request) (*http.Request, *Problem) {
+func (c *Call) screenHTTP(r *http.Request, queued *wire.Room) (*http.Request, *Problem) {
 	if problem := c.screen(r.Context()); problem != nil {
 		return r, problem
 	}
-	return c.hold(r, &c.Instance)
+	return c.hold(r, &c.Instance, queued)
 }
 
 // admit decides the shared rules and waits for the request's turn.
-func (c *Call) admit(r *http.Request) (*http.Request, *Problem) {
+func (c *Call) admit(r *http.Request, queued *wire.Room) (*http.Request, *Problem) {
 	if problem := c.Decide(r.Context()); problem != nil {
 		return r, problem
 	}
-	return c.hold(r, &c.Layer)
+	return c.hold(r, &c.Layer, queued)
 }
 
-func (c *Call) hold(r *http.Request, l *Layer) (*http.Request, *Problem) {
+func (c *Call) hold(r *http.Request, l *Layer, queued *wire.Room) (*http.Request, *Problem) {
 	if l.Decision.Delay == 0 {
 		return r, nil
 	}
-	r, err := wire.Hold(r, l.Reservation)
+	r, err := wire.Hold(r, l.Reservation, queued)
 	if err != nil {
 		return r, cancelled()
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/llmapi"
 	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // meterOptions returns how a rule meters calls, or nil if it does not.
@@ -47,7 +48,7 @@ func (c *Call) dialect() llmapi.API {
 }
 
 // serveMetered takes an identified request on from Bind, with its model and tokens.
-func (c *Call) serveMetered(w http.ResponseWriter, r *http.Request, next http.Handler, buffers *meter.Buffers) int {
+func (c *Call) serveMetered(w http.ResponseWriter, r *http.Request, next http.Handler, buffers *meter.Buffers, queued *wire.Room) int {
 	call, refusal := buffers.Open(r, c.metering()...)
 	defer call.Close()
 	if refusal != nil {
@@ -60,7 +61,7 @@ func (c *Call) serveMetered(w http.ResponseWriter, r *http.Request, next http.Ha
 			options[i] = hit.Rule.meter
 		}
 		call.Price(r.Context(), c.Charges, options)
-		r, problem = c.admit(r)
+		r, problem = c.admit(r, queued)
 	}
 	if problem != nil {
 		return c.refuse(w, problem)

@@ -1,0 +1,135 @@
+//go:build linux
+
+package soak
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/testprog"
+)
+
+const (
+	mib = 1 << 20
+	// patience bounds a request. Only a failing test spends it.
+	patience = time.Minute
+	// listeners begins every policy.
+	listeners = "listen: 127.0.0.1:0\nadmin: {listen: '127.0.0.1:0'}\n"
+)
+
+// byForm chooses a size for the short or the long form.
+func byForm[T any](short, long T) T {
+	if os.Getenv("SLUICE_SOAK") != "" {
+		return long
+	}
+	return short
+}
+
+// A gateway is one sluice serve, through its restarts.
+type gateway struct {
+	t      *testing.T
+	policy string // the file
+	env    []string
+	client *http.Client
+
+	// rotation stands for a load balancer. A request holds it for reading
+	// until its reply begins, and a restart holds it for writing.
+	rotation    sync.RWMutex
+	process     *testprog.Process
+	addr, admin string
+	atStart     metrics
+}
+
+func startGateway(t *testing.T, policy string, env ...string) *gateway {
+	g := &gateway{t: t, policy: policy, env: env}
+	g.client = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+	g.start()
+	t.Cleanup(g.client.CloseIdleConnections)
+	return g
+}
+
+func (g *gateway) start() {
+	cmd := exec.Command(testprog.Sluice(g.t), "serve", "--config", g.policy)
+	cmd.Env = append(os.Environ(), g.env...)
+	g.process = testprog.Start(g.t, cmd)
+	g.addr = g.process.WaitOutput(`listener=gateway url=http://(\S+)\n`)[1]
+	g.admin = g.process.WaitOutput(`listener=admin url=(\S+)\n`)[1]
+	g.atStart = g.metrics()
+}
+
+func (g *gateway) askAdmin(path string) string {
+	g.t.Helper()
+	resp, err := g.client.Get(g.admin + path)
+	must(g.t, err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	must(g.t, err)
+	return string(body)
+}
+
+// metrics holds the value of each series, by its name and labels.
+type metrics map[string]float64
+
+func (g *gateway) metrics() metrics {
+	g.t.Helper()
+	m := metrics{}
+	for _, line := range regexp.MustCompile(`(?m)^([a-z].*) (\S+)$`).FindAllStringSubmatch(g.askAdmin("/metrics"), -1) {
+		value, err := strconv.ParseFloat(line[2], 64)
+		must(g.t, err)
+		m[line[1]] = value
+	}
+	if m["go_goroutines"] == 0 || m["process_open_fds"] == 0 || m["go_memstats_next_gc_bytes"] == 0 {
+		g.t.Fatalf("the metrics do not describe the process: %v", m)
+	}
+	return m
+}
+
+// awaitRest waits until the gateway holds what it did at its start, and returns
+// its metrics. The allowance is for the senders and connections that the store
+// opens to each node when it first needs them.
+func (g *gateway) awaitRest() (m metrics) {
+	g.t.Helper()
+	const allowance = 20
+	rests := false
+	defer func() {
+		if !rests {
+			g.t.Logf("%v goroutines and %v descriptors; at the start, %v and %v",
+				m["go_goroutines"], m["process_open_fds"], g.atStart["go_goroutines"], g.atStart["process_open_fds"])
+		}
+	}()
+	testprog.Eventually(g.t, "goroutines and descriptors to be given back", func() bool {
+		g.client.CloseIdleConnections()
+		m = g.metrics()
+		rests = m["go_goroutines"] <= g.atStart["go_goroutines"]+allowance &&
+			m["process_open_fds"] <= g.atStart["process_open_fds"]+allowance
+		return rests
+	})
+	return m
+}
+
+// newPolicy writes a policy file and returns its name.
+func newPolicy(t *testing.T, text string) string {
+	file := filepath.Join(t.TempDir(), "policy.yaml")
+	replacePolicy(t, file, text)
+	return file
+}
+
+func replacePolicy(t *testing.T, file, text string) {
+	must(t, os.WriteFile(file+".new", []byte(listeners+text), 0o600))
+	must(t, os.Rename(file+".new", file))
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
