@@ -116,7 +116,11 @@ func (tr *traffic) send(f flow, dice *rand.Rand) record {
 		defer resp.Body.Close()
 		r.status = resp.StatusCode
 		limit, missing := strconv.Atoi(resp.Header.Get("X-RateLimit-Limit"))
-		r.alone = missing == nil && limit != f.limit
+		want := f.limit
+		if f.name == "held" && !r.admitted() {
+			want = slots // a refusal shows the limit that refused
+		}
+		r.alone = missing == nil && limit != want
 		err = r.read(resp, dice)
 	}
 	r.left = time.Now()
