@@ -22,7 +22,7 @@ spec:
           envFrom:
             - secretRef: {name: sluice}
           env:
-            - {name: GOMEMLIMIT, value: 900MiB}
+            - {name: GOMEMLIMIT, value: 768MiB}
           ports:
             - {name: http, containerPort: 8080}
             - {name: admin, containerPort: 9090}
