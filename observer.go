@@ -21,6 +21,19 @@ type (
 	CacheEvent    = observe.CacheLookup
 )
 
+// An EventOutcome is what became of the request in a RequestEvent or DecisionEvent.
+// Its String is the label that metrics use, such as "shadow_refused".
+type EventOutcome = observe.Outcome
+
+// The outcomes of events.
+const (
+	EventAllowed       = observe.Allowed
+	EventDelayed       = observe.Delayed       // admitted after waiting for its turn
+	EventRefused       = observe.Refused       // over a limit, or too costly ever to fit
+	EventShadowRefused = observe.ShadowRefused // admitted, but a shadow rule would have refused it
+	EventUnavailable   = observe.Unavailable   // turned away because the store failed
+)
+
 // WithObserver reports each call that the limiter admits or refuses to o, as a
 // RequestEvent and a DecisionEvent whose Client is the key.
 func WithObserver(o *Observer) Option {

@@ -128,7 +128,7 @@ func (r *remote) finish(req *request, entries []store.Entry) error {
 
 // complain reports an unreadable key, to the log at most every ten seconds.
 func (r *remote) complain(err error, took time.Duration) {
-	r.observer.EmitStore(observe.StoreCall{Took: took, Err: err})
+	observe.EmitStore(r.observer, observe.StoreCall{Took: took, Err: err})
 	if now, last := time.Now().Unix(), r.complained.Load(); now-last >= 10 && r.complained.CompareAndSwap(last, now) {
 		r.log.Error("one client's limits follow their failure mode", "error", err)
 	}

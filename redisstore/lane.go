@@ -84,7 +84,7 @@ func (l *lane) enqueue(req *request, began time.Time, mayBlock bool) error {
 	case l.queue <- req:
 		return nil
 	default:
-		l.observer.EmitStore(observe.StoreCall{Err: errBusy})
+		observe.EmitStore(l.observer, observe.StoreCall{Err: errBusy})
 		return errBusy
 	}
 }
@@ -177,7 +177,7 @@ func (l *lane) exchange(batch []*request, deadline time.Time) {
 		}
 	}
 	if l.life.Err() == nil {
-		l.observer.EmitStore(event)
+		observe.EmitStore(l.observer, event)
 	}
 }
 

@@ -54,7 +54,7 @@ func (l *lane) probe(key string) bool {
 		err = errTimeout
 	}
 	if l.life.Err() == nil {
-		l.observer.EmitStore(observe.StoreCall{Took: took, Err: err})
+		observe.EmitStore(l.observer, observe.StoreCall{Took: took, Err: err})
 	}
 	return err == nil
 }
@@ -75,6 +75,6 @@ func (r *remote) countOpen(change int) {
 	wasOpen := r.openLanes > 0
 	r.openLanes += change
 	if open := r.openLanes > 0; open != wasOpen {
-		r.observer.EmitBreaker(observe.Breaker{Open: open})
+		observe.EmitBreaker(r.observer, observe.Breaker{Open: open})
 	}
 }

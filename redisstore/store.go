@@ -31,7 +31,7 @@ import (
 // Store is a sluice.Store in Redis. It is safe for concurrent use, and one is
 // enough for all the limiters of a process.
 type Store struct {
-	engine.Handle
+	handle
 	remote *remote
 }
 
@@ -148,7 +148,7 @@ func newStore(client redis.UniversalClient, settings settings) *Store {
 	r.main = newLane(r, "")
 	r.main.start()
 	r.spawn(r.renewLeases)
-	return &Store{Handle: engine.NewBackend(r, nil), remote: r}
+	return &Store{handle: engine.NewBackend(r, nil), remote: r}
 }
 
 // spawn runs work in a goroutine that Close waits for, unless r is closed.
@@ -159,3 +159,5 @@ func (r *remote) spawn(work func()) {
 		r.goroutines.Go(work)
 	}
 }
+
+type handle = engine.Handle

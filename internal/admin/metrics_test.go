@@ -25,7 +25,7 @@ func TestMetricsAfterKnownTraffic(t *testing.T) {
 	g.send(1, "/closed", acme)
 	g.send(9, "/unlimited", acme)
 	g.get("/v1/usage?rule=api&key=acme")
-	g.monitor.Observer().EmitReload(observe.Reload{Err: errors.New("a typo")})
+	observe.EmitReload(g.monitor.Observer(), observe.Reload{Err: errors.New("a typo")})
 	g.wantMetrics(
 		`requests_total{outcome="allowed"} 7`, `requests_total{outcome="refused"} 8`, `decision_duration_seconds_count 15`,
 		`decisions_total{outcome="allowed",plan="pro",rule="api"} 2`, `decisions_total{outcome="refused",plan="pro",rule="api"} 3`,

@@ -106,7 +106,7 @@ func TestThePageSignsInAndSaysWhatIsWrong(t *testing.T) {
 	down.Store(true)
 	page.WaitText("#connection", "Disconnected")
 	page.WaitText("#notices", "The figures below are from")
-	g.monitor.Observer().EmitReload(observe.Reload{Err: errors.New("a typo")})
+	observe.EmitReload(g.monitor.Observer(), observe.Reload{Err: errors.New("a typo")})
 	g.monitor.sample()
 	down.Store(false)
 	page.WaitText("#notices", "policy was rejected")

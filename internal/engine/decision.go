@@ -125,14 +125,14 @@ func (d *Decision) report(start time.Time) {
 		}
 		if newObserver {
 			request.Client = it.Key
-			it.Limiter.observer.EmitRequest(request)
+			observe.EmitRequest(it.Limiter.observer, request)
 		}
 		if newLimiter && it.Outcome == d.Outcome {
 			event := observe.Decision{Rule: it.Limiter.name, Outcome: outcome, Client: it.Key}
 			if d.Outcome != Allowed {
 				event.Limit = it.Limit.Name
 			}
-			it.Limiter.observer.EmitDecision(event)
+			observe.EmitDecision(it.Limiter.observer, event)
 		}
 	}
 }

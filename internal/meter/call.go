@@ -132,7 +132,7 @@ func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 		r.Header.Set("Accept-Encoding", "identity") // events have to be told apart
 	}
 	for i := range c.lines {
-		a.Observer.EmitTokens(observe.Tokens{Rule: c.lines[i].charge.Limiter.Name(), Reserved: c.lines[i].reserved})
+		observe.EmitTokens(a.Observer, observe.Tokens{Rule: c.lines[i].charge.Limiter.Name(), Reserved: c.lines[i].reserved})
 	}
 
 	var aborted, leftEarly bool

@@ -140,7 +140,7 @@ func (c *Call) actual(out *reply, left bool, observer *observe.Observer) []engin
 		}
 		charges[i] = l.charge
 		charges[i].Cost = l.charge.Cost.WithTokens(input, output, 0)
-		observer.EmitTokens(observe.Tokens{
+		observe.EmitTokens(observer, observe.Tokens{
 			Rule: l.charge.Limiter.Name(), Input: used.Input + used.Cached, Output: used.Output, Cached: used.Cached,
 		})
 	}

@@ -59,63 +59,63 @@ func both[E any](first, second func(E)) func(E) {
 }
 
 // EmitRequest calls o.Request, unless it or o is nil.
-func (o *Observer) EmitRequest(e Request) {
+func EmitRequest(o *Observer, e Request) {
 	if o != nil && o.Request != nil {
 		o.Request(e)
 	}
 }
 
 // EmitDecision calls o.Decision, unless it or o is nil.
-func (o *Observer) EmitDecision(e Decision) {
+func EmitDecision(o *Observer, e Decision) {
 	if o != nil && o.Decision != nil {
 		o.Decision(e)
 	}
 }
 
 // EmitTokens calls o.Tokens, unless it or o is nil.
-func (o *Observer) EmitTokens(e Tokens) {
+func EmitTokens(o *Observer, e Tokens) {
 	if o != nil && o.Tokens != nil {
 		o.Tokens(e)
 	}
 }
 
 // EmitStore calls o.Store, unless it or o is nil.
-func (o *Observer) EmitStore(e StoreCall) {
+func EmitStore(o *Observer, e StoreCall) {
 	if o != nil && o.Store != nil {
 		o.Store(e)
 	}
 }
 
 // EmitBreaker calls o.Breaker, unless it or o is nil.
-func (o *Observer) EmitBreaker(e Breaker) {
+func EmitBreaker(o *Observer, e Breaker) {
 	if o != nil && o.Breaker != nil {
 		o.Breaker(e)
 	}
 }
 
 // EmitReload calls o.Reload, unless it or o is nil.
-func (o *Observer) EmitReload(e Reload) {
+func EmitReload(o *Observer, e Reload) {
 	if o != nil && o.Reload != nil {
 		o.Reload(e)
 	}
 }
 
 // EmitRetry calls o.Retry, unless it or o is nil.
-func (o *Observer) EmitRetry(e Retry) {
+func EmitRetry(o *Observer, e Retry) {
 	if o != nil && o.Retry != nil {
 		o.Retry(e)
 	}
 }
 
 // EmitFallback calls o.Fallback, unless it or o is nil.
-func (o *Observer) EmitFallback(e Fallback) {
+func EmitFallback(o *Observer, e Fallback) {
 	if o != nil && o.Fallback != nil {
 		o.Fallback(e)
 	}
 }
 
 // EmitCache calls o.Cache, unless it or o is nil.
-func (o *Observer) EmitCache(e CacheLookup) {
+func EmitCache(o *Observer, e CacheLookup) {
 	if o != nil && o.Cache != nil {
 		o.Cache(e)
 	}

@@ -6,10 +6,10 @@ import (
 	"testing"
 )
 
-// emit calls the Emit method that belongs to field i of o with a zero event.
+// emit calls the Emit function that belongs to field i of o with a zero event.
 func emit(o *Observer, i int) {
-	field := reflect.TypeFor[Observer]().Field(i)
-	reflect.ValueOf(o).MethodByName("Emit" + field.Name).Call([]reflect.Value{reflect.Zero(field.Type.In(0))})
+	f := reflect.ValueOf([]any{EmitRequest, EmitDecision, EmitTokens, EmitStore, EmitBreaker, EmitReload, EmitRetry, EmitFallback, EmitCache}[i])
+	f.Call([]reflect.Value{reflect.ValueOf(o), reflect.Zero(f.Type().In(1))})
 }
 
 func TestEveryEventReachesJoinedObserversInOrder(t *testing.T) {

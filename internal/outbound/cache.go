@@ -100,7 +100,7 @@ func (c *Cache) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.mu.Lock()
 	if s, ok := c.replies.GetIfPresent(key); ok && !fresh {
 		c.mu.Unlock()
-		c.observer.EmitCache(observe.CacheLookup{Hit: true})
+		observe.EmitCache(c.observer, observe.CacheLookup{Hit: true})
 		resp := copyOf(s.head, req, io.NopCloser(bytes.NewReader(s.body)), true)
 		resp.Header.Set("Age", strconv.Itoa(int(time.Since(s.at).Seconds())))
 		return resp, nil
@@ -121,10 +121,10 @@ func (c *Cache) RoundTrip(req *http.Request) (*http.Response, error) {
 	// Only a success is shared: after anything else each caller tries for itself.
 	if shared && ctx.Err() == nil && (err != nil || !r.flight.shareable) {
 		_ = r.Close()
-		c.observer.EmitCache(observe.CacheLookup{})
+		observe.EmitCache(c.observer, observe.CacheLookup{})
 		return c.next.RoundTrip(call.request(ctx))
 	}
-	c.observer.EmitCache(observe.CacheLookup{Hit: shared && err == nil})
+	observe.EmitCache(c.observer, observe.CacheLookup{Hit: shared && err == nil})
 	if err != nil {
 		_ = r.Close()
 		return nil, err

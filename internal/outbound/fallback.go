@@ -187,7 +187,7 @@ func (t *trip) try(a *attempt, wait patience) bool {
 		a.verdict.Kind = feedback.OutOfCredit // no wait cures it, and another target may work
 	}
 	if from := t.last; from != nil && from.target != a.target && a.queue == nil {
-		t.config.Observer.EmitFallback(observe.Fallback{From: from.target.Name, To: a.target.Name})
+		observe.EmitFallback(t.config.Observer, observe.Fallback{From: from.target.Name, To: a.target.Name})
 		t.config.Log.Debug("fell back", "from", from.target.Name, "to", a.target.Name, "reason", from.reason())
 	}
 	if a.queue == nil || t.last == nil {

@@ -75,7 +75,7 @@ func (r *Retry) RoundTrip(req *http.Request) (*http.Response, error) {
 		if err == nil {
 			event.Status, last = resp.StatusCode, shelve(resp, verdict)
 		}
-		r.Observer.EmitRetry(event)
+		observe.EmitRetry(r.Observer, event)
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():

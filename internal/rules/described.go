@@ -40,7 +40,7 @@ func (c *Call) SetPrice(p Price) {
 			used := llmapi.Usage{Input: min(p.Tokens.Input, algorithm.MaxCost), Output: min(p.Tokens.Output, algorithm.MaxCost)}
 			input, output := options.Weigh(c.Request.Model, used)
 			if cost = cost.WithTokens(input, output, 0); c.Mode == Record {
-				c.Set.Observer.EmitTokens(observe.Tokens{Rule: hit.Rule.Name, Input: used.Input, Output: used.Output})
+				observe.EmitTokens(c.Set.Observer, observe.Tokens{Rule: hit.Rule.Name, Input: used.Input, Output: used.Output})
 			}
 		}
 		c.Charges[i].Cost = cost

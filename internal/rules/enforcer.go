@@ -103,7 +103,7 @@ func (e *Enforcer) Reload(load func() (*config.Policy, error)) error {
 		}
 		log.Info("policy reloaded", "rules", len(p.Rules))
 	}
-	e.options.Observer.EmitReload(observe.Reload{Err: err})
+	observe.EmitReload(e.options.Observer, observe.Reload{Err: err})
 	return err
 }
 

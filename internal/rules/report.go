@@ -39,7 +39,7 @@ func (c *Call) report() {
 	} else {
 		c.reportRefusal(last, &event)
 	}
-	c.Set.Observer.EmitRequest(event)
+	observe.EmitRequest(c.Set.Observer, event)
 }
 
 func (c *Call) reportAdmission(l *Layer, client string) {
@@ -50,7 +50,7 @@ func (c *Call) reportAdmission(l *Layer, client string) {
 		} else if l.Decision.Delay > 0 && !hit.Rule.Config.Shadow && hit.Tier.uses(algorithm.LeakyBucket) {
 			event.Outcome = observe.Delayed
 		}
-		c.Set.Observer.EmitDecision(event)
+		observe.EmitDecision(c.Set.Observer, event)
 	}
 }
 
@@ -65,7 +65,7 @@ func (c *Call) reportRefusal(l *Layer, request *observe.Request) {
 		if it == nil || it.Shadow || turnedAway(it.Outcome) != request.Outcome {
 			continue
 		}
-		c.Set.Observer.EmitDecision(observe.Decision{
+		observe.EmitDecision(c.Set.Observer, observe.Decision{
 			Rule: hit.Rule.Name, Plan: hit.Tier.Plan, Outcome: request.Outcome,
 			Limit: it.Limit.Name, Client: request.Client, Suspect: suspect,
 		})
