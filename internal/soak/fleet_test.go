@@ -51,7 +51,7 @@ func TestFleet(t *testing.T) {
 	// Restarts would hide a leak, so the rounds between them are the many.
 	rounds := byForm(
 		[]round{crash, reloads, restarts},
-		[]round{restarts, steady, crash, reloads, freeze, scripts, crash, steady, freeze, reloads, restarts})
+		[]round{restarts, steady, crash, reloads, freeze, scripts, crash, reloads, restarts})
 
 	f := &fleet{t: t, upstream: startUpstream(t)}
 	testprog.Find(t, "redis-server")

@@ -93,11 +93,11 @@ func (g *gateway) metrics() metrics {
 }
 
 // awaitRest waits until the gateway holds what it did at its start, and returns
-// its metrics. The allowance is for the senders and connections that the store
-// opens to each node when it first needs them.
+// its metrics. The allowances are for the store's senders and its pool for each
+// node, and for idle connections to the upstream: about one for each client.
 func (g *gateway) awaitRest() (m metrics) {
 	g.t.Helper()
-	const allowance = 20
+	const goroutines, descriptors = 20, 64
 	rests := false
 	defer func() {
 		if !rests {
@@ -108,8 +108,8 @@ func (g *gateway) awaitRest() (m metrics) {
 	testprog.Eventually(g.t, "goroutines and descriptors to be given back", func() bool {
 		g.client.CloseIdleConnections()
 		m = g.metrics()
-		rests = m["go_goroutines"] <= g.atStart["go_goroutines"]+allowance &&
-			m["process_open_fds"] <= g.atStart["process_open_fds"]+allowance
+		rests = m["go_goroutines"] <= g.atStart["go_goroutines"]+goroutines &&
+			m["process_open_fds"] <= g.atStart["process_open_fds"]+descriptors
 		return rests
 	})
 	return m
