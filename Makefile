@@ -1,8 +1,8 @@
-GOLANGCI_LINT := v2.15.0
+GOLANGCI_LINT := 2.12.2
 TYPESCRIPT    := 5.9.3
 
 TOOLS   := $(CURDIR)/.tools
-LINT    := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/golangci-lint
+LINT    := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/bin/golangci-lint
 TSC     := $(TOOLS)/typescript-$(TYPESCRIPT)/node_modules/.bin/tsc
 MODULES := $(dir $(wildcard go.mod */go.mod examples/*/go.mod))
 
@@ -45,8 +45,13 @@ dist:
 	@scripts/install-programs.sh zip
 	scripts/dist.sh
 
+# Building the linter takes minutes, so conda-forge's build is used where it can be.
 $(LINT):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+	if command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) -c conda-forge golangci-lint=$(GOLANGCI_LINT); \
+	else \
+		GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT); \
+	fi
 
 $(TSC):
 	@scripts/install-programs.sh node npm
