@@ -141,7 +141,7 @@ func (c *Call) actual(out *reply, left bool, observer *observe.Observer) []engin
 		charges[i] = l.charge
 		charges[i].Cost = l.charge.Cost.WithTokens(input, output, 0)
 		observe.EmitTokens(observer, observe.Tokens{
-			Rule: l.charge.Limiter.Name(), Input: used.Input + used.Cached, Output: used.Output, Cached: used.Cached,
+			Rule: l.charge.Limiter.Name(), Input: used.Input, Output: used.Output, Cached: used.Cached,
 		})
 	}
 	return charges
