@@ -187,13 +187,16 @@ func TestScriptsAreFlushed(t *testing.T) {
 func TestRedisStopsTakingWrites(t *testing.T) {
 	t.Parallel()
 	for cause, commands := range map[string][2][]any{
-		"OOM":        {{"config", "set", "maxmemory", "1"}, {"config", "set", "maxmemory", "0"}},
-		"NOREPLICAS": {{"config", "set", "min-replicas-to-write", "1"}, {"config", "set", "min-replicas-to-write", "0"}},
+		"OOM":      {{"config", "set", "maxmemory", "1"}, {"config", "set", "maxmemory", "0"}},
+		"READONLY": {{"replicaof", "127.0.0.1"}, {"replicaof", "no", "one"}},
 	} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Start(t)
 			tr := startTrial(t, at(t, server.URL()))
+			if _, port, _ := strings.Cut(server.Addr, ":"); cause == "READONLY" {
+				commands[0] = append(commands[0], port) // a replica of itself keeps its data
+			}
 			must(t, server.Client().Do(t.Context(), commands[0]...).Err())
 			redistest.Await(t, "the cause to be logged", func() bool { return tr.logged(cause) > 0 })
 			tr.failsOver()

@@ -21,7 +21,8 @@ type settings struct {
 }
 
 // WithTimeout sets how long a call waits for Redis before its limiter's failure
-// mode decides. The default is 100 ms.
+// mode decides. The default is 100 ms. A call whose context is cancelled may
+// still wait that long, if it is alone or spans the slots of a Cluster.
 func WithTimeout(timeout time.Duration) Option {
 	return func(s *settings) { s.timeout = timeout }
 }
