@@ -15,6 +15,9 @@ const (
 	probeTime = 250 * time.Millisecond
 	// longestHold bounds the harm of a wrong header: then the server is asked again.
 	longestHold = time.Hour
+	// longestDebt bounds how long a bucket stays below empty for calls whose
+	// replies never said what became of them.
+	longestDebt = time.Minute
 )
 
 // A budget is one of the server's limits, as learned from its replies.
@@ -81,6 +84,7 @@ func (b *budget) learn(r feedback.Reading, sent, now time.Time, unseen float64) 
 // after returns a as it will be at now, if nothing is spent.
 func (a allowance) after(now time.Time) allowance {
 	if a.period > 0 {
+		a.left = max(a.left, -a.limit*float64(longestDebt)/float64(a.period))
 		a.left = min(a.limit, a.left+a.limit*float64(now.Sub(a.at))/float64(a.period))
 	} else if !now.Before(a.reset) {
 		if !a.full {

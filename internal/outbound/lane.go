@@ -134,7 +134,7 @@ func (l *lane) depart(t *ticket, now time.Time) {
 	t.sent, t.place = now, t.ledger.flights.PushBack(t)
 	for unit, b := range t.ledger.budgets {
 		if t.ledger.unseen[unit] += t.cost[unit]; b != nil {
-			b.live.left -= t.cost[unit]
+			b.live.left -= min(t.cost[unit], b.live.limit)
 		}
 	}
 	// Timers fire a little late. Making up for that keeps the rate.

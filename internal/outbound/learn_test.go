@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -151,4 +152,31 @@ func TestSixtyAMinuteEnforcedAsOneASecond(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestAnAbsurdOutputCapDoesNotShutALearnedLimit(t *testing.T) {
+	// It departs after the limit is learned, or is in flight when that happens.
+	for after, most := range map[time.Duration]time.Duration{time.Second: 10 * time.Second, -time.Millisecond: 70 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			s := serve(t, func(_ int, req *http.Request) (*http.Response, error) {
+				if req.ContentLength > int64(len(chatBody)) {
+					time.Sleep(time.Second)
+					return reply(400, "max_tokens is too large").response(), nil
+				}
+				return reply(200, "{}", openAI("Tokens")(60_000, 59_000, time.Second)...).response(), nil
+			})
+			p := pacing(t, s, paceConfig())
+			together(2, func(i int) {
+				body := chatBody
+				if time.Sleep(time.Second); i == 1 {
+					time.Sleep(after)
+					body = strings.Replace(body, "100", "100000000", 1)
+				}
+				do(t.Context(), p, "POST", chatURL, body)
+			})
+			if got := chat(t, p); got.status != 200 || s.count() != 3 || time.Since(s.start) > most {
+				t.Errorf("the next call got %+v at %v", got, time.Since(s.start))
+			}
+		})
+	}
 }
