@@ -20,7 +20,8 @@ var (
 	// ErrQueueTimeout says that there is no room within QueueTimeout or the
 	// request's deadline. It comes as soon as that is certain.
 	ErrQueueTimeout = outbound.ErrQueueTimeout
-	// ErrTooCostly says that the request alone is more than a stated limit holds.
+	// ErrTooCostly says that the request alone is more than a stated limit
+	// holds, or that a limit is 0.
 	ErrTooCostly = outbound.ErrTooCostly
 	// ErrNoTarget says that every target had to be skipped. The text says why.
 	ErrNoTarget = outbound.ErrNoTarget

@@ -18,6 +18,9 @@ var (
 	// These send a call on to another target.
 	errPaused  = errors.New("it is paused after a refusal")
 	errCooling = errors.New("it is cooling down after a failure")
+
+	// ErrBlocked is the case of [ErrTooCostly] that no smaller request cures.
+	ErrBlocked = fmt.Errorf("%w: the limit is 0", ErrTooCostly)
 )
 
 // A QueueError reports a call that was not sent.
@@ -134,6 +137,8 @@ func reserve(ctx context.Context, charge engine.Charge) (*engine.Reservation, er
 		return r, nil
 	case errors.Is(err, context.Canceled):
 		return nil, nil
+	case r != nil && r.Outcome == engine.Blocked:
+		return nil, &QueueError{Reason: ErrBlocked}
 	case errors.Is(err, engine.ErrNeverFits):
 		return nil, &QueueError{Reason: ErrTooCostly}
 	case !errors.Is(err, context.DeadlineExceeded):

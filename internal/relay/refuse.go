@@ -17,6 +17,9 @@ import (
 func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 	queue, queued := errors.AsType[*outbound.QueueError](err)
 	switch {
+	case errors.Is(err, outbound.ErrBlocked):
+		w.Header().Set(outbound.ShouldRetry, "false")
+		refuse(w, r, http.StatusTooManyRequests, "RATE_LIMIT_EXCEEDED", "The upstream's rate limit allows no requests.")
 	case errors.Is(err, outbound.ErrTooCostly):
 		refuse(w, r, http.StatusRequestEntityTooLarge, "COST_EXCEEDS_LIMIT", "The request costs more than the upstream's limit can ever admit.")
 	case queued:

@@ -176,6 +176,21 @@ func TestTheQueueRefusesWithA429ThatMayBeRetried(t *testing.T) {
 	check(<-replies, "QUEUE_FULL")
 }
 
+func TestATargetWithALimitOfZeroIsShut(t *testing.T) {
+	p := startProvider(t)
+	for _, limit := range []string{"0/m", "{rate: 0/m, unit: tokens}"} {
+		shut := fmt.Sprintf("{name: shut, url: %q, limits: [%s]}", p.url, limit)
+		got := send(t, "POST", servertest.Gateway(t, "upstreams: [{targets: ["+shut+"]}]")+chatPath)
+		if got.status != 429 || got.header.Get("Retry-After") != "" || got.header.Get("X-Should-Retry") != "false" {
+			t.Errorf("%s: got %+v", limit, got)
+		}
+		got = send(t, "POST", servertest.Gateway(t, fmt.Sprintf("upstreams: [{targets: [%s, {name: open, url: %q}]}]", shut, p.url))+chatPath)
+		if got.status != 200 || got.header.Get("Sluice-Target") != "open" {
+			t.Errorf("%s, with another target: got %+v", limit, got)
+		}
+	}
+}
+
 func TestADeadTargetIsA502ThatSDKsDoNotRetry(t *testing.T) {
 	base := servertest.Gateway(t, fmt.Sprintf(`upstreams: [{retries: 2, max_wait: 1ms, targets: [{url: "http://%s"}]}]`, testprog.FreeAddr(t)))
 	if got := send(t, "POST", base+chatPath); got.status != 502 || got.header.Get("X-Should-Retry") != "false" {
