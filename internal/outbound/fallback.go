@@ -106,6 +106,7 @@ func (f *Fallback) RoundTrip(req *http.Request) (*http.Response, error) {
 	if a.resp.Header == nil {
 		a.resp.Header = http.Header{}
 	}
+	a.target.conceal(a.resp.Header)
 	a.resp.Header.Set(TargetHeader, a.target.Name)
 	a.resp.Request = req // the one that was sent holds the target's key
 	return a.resp, nil

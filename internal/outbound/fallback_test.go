@@ -168,3 +168,16 @@ func TestATargetThatCannotCarryACallIsSkippedByName(t *testing.T) {
 		}
 	}
 }
+
+func TestRepliesDoNotNameTheAccountOfATargetsKey(t *testing.T) {
+	for key, want := range map[string]int{"k": 0, "": 5} {
+		for _, status := range []int{200, 429} {
+			h := hosts{"a": script(t, reply(status, "{}", "X-Request-Id", "7", "Set-Cookie", "private", "openai-organization", "private",
+				"openai-project", "private", "anthropic-organization-id", "private", "anthropic-workspace-id", "private"))}
+			got := chat(t, fallingBack(t, h, at("a", OpenAI, key)))
+			if strings.Count(fmt.Sprint(got.header), "private") != want || got.header.Get("X-Request-Id") != "7" {
+				t.Errorf("key %q: got %+v", key, got)
+			}
+		}
+	}
+}

@@ -196,6 +196,16 @@ func (t *target) address(req *http.Request) {
 	}
 }
 
+// conceal removes the reply headers that belong to the account of t's key.
+func (t *target) conceal(h http.Header) {
+	if t.Key == "" {
+		return
+	}
+	maps.DeleteFunc(h, func(name string, _ []string) bool {
+		return isCredential(name) || name == "Set-Cookie" || name == "Anthropic-Organization-Id" || name == "Anthropic-Workspace-Id"
+	})
+}
+
 // restore turns the reply of t into the format that c was made in.
 func (t *target) restore(c *call, resp *http.Response) error {
 	if !t.translates(c) {
