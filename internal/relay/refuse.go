@@ -19,9 +19,9 @@ func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 	switch {
 	case errors.Is(err, outbound.ErrBlocked):
 		w.Header().Set(outbound.ShouldRetry, "false")
-		refuse(w, r, http.StatusTooManyRequests, "RATE_LIMIT_EXCEEDED", "The upstream's rate limit allows no requests.")
+		refuse(w, r, http.StatusTooManyRequests, wire.CodeExceeded, "The upstream's rate limit allows no requests.")
 	case errors.Is(err, outbound.ErrTooCostly):
-		refuse(w, r, http.StatusRequestEntityTooLarge, "COST_EXCEEDS_LIMIT", "The request costs more than the upstream's limit can ever admit.")
+		refuse(w, r, http.StatusRequestEntityTooLarge, wire.CodeTooCostly, "The request costs more than the upstream's limit can ever admit.")
 	case queued:
 		code, reason := "QUEUE_TIMEOUT", "The upstream's rate limit has no room in time."
 		if errors.Is(err, outbound.ErrQueueFull) {
