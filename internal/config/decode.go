@@ -194,6 +194,10 @@ func (d *decoder) unknownKey(p pair, fields []field, where string) int {
 		p.value.Tag, p.value.Value = "!!str", word[i+1:]
 		return slices.Index(keys, word[:i])
 	}
+	if strings.ContainsRune(word, '\u00a0') {
+		d.errorf(p.key, "this key has a no-break space, as text copied from a page does; indent with plain spaces")
+		return -1
+	}
 	if meant, ok := nearest(word, keys); ok {
 		d.errorf(p.key, "unknown key %q in %s; did you mean %q?", word, where, meant)
 		return slices.Index(keys, meant)

@@ -2,9 +2,11 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,6 +42,9 @@ type (
 
 func (r *rate) UnmarshalText(text []byte) error {
 	spec, err := algorithm.ParseRate(string(text))
+	if _, notNumber := strconv.Atoi(string(text)); notNumber == nil {
+		err = fmt.Errorf("%w; in a list a comma ends the rate, so write 1000/d and not 1,000/d", err)
+	}
 	*r = rate(spec)
 	return err
 }

@@ -50,6 +50,9 @@ func (h *HeaderName) UnmarshalText(text []byte) error {
 	if !httpguts.ValidHeaderFieldName(string(text)) {
 		return fmt.Errorf("%q is not a header name; write letters, digits and hyphens, such as X-API-Key", text)
 	}
+	if strings.EqualFold(string(text), "Host") {
+		return errors.New("the host is not among a request's headers; write hosts in a match, or host as a key")
+	}
 	*h = HeaderName(http.CanonicalHeaderKey(string(text)))
 	return nil
 }
@@ -73,6 +76,9 @@ type PathPattern string
 func (p *PathPattern) UnmarshalText(text []byte) error {
 	if strings.Contains(string(text), "://") {
 		return errors.New("a path cannot be a whole URL; write only the path, and put the host under hosts")
+	}
+	if strings.Contains(strings.ReplaceAll(string(text), " ", ""), ",/") || strings.Contains(string(text), " /") {
+		return fmt.Errorf("%q looks like several paths; write a list, such as [/a, /b]", text)
 	}
 	*p = PathPattern(text)
 	_, err := match.CheckPath(string(text))

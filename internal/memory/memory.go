@@ -184,15 +184,17 @@ func ApplyAcross(storeOf func(i int) *Store, op store.Op, maxWait int64, entries
 		p.shard.load(p.tag, &cells[len(cells)-1].State)
 	}
 	store.Decide(op, locks[0].store.clock.now(), maxWait, rand.Int64N(1<<partBits), entries, cells)
+	logs := false // tables ask before they grow, and logs do not
 	for i, p := range places {
 		if cells[i].Changed {
 			p.store.save(p.shard, p.tag, entries[i].Limit, &cells[i].State)
+			logs = logs || entries[i].Limit.Kind == algorithm.SlidingLog
 		}
 	}
 
 	unlock(locks)
 	for _, p := range locks {
-		if p.store.bytes.Load() > p.store.maxBytes {
+		if logs && p.store.bytes.Load() > p.store.maxBytes {
 			p.store.trim()
 		}
 	}

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -41,7 +42,8 @@ type body struct {
 	taken  int64  // its share of buffers
 	opened bool   // the next handler began to read
 	// unread is the rest of a body that fill gave up on.
-	unread io.Reader
+	unread    io.Reader
+	undecoded bool // unread is the whole body, as it was sent
 }
 
 // resize changes the body's share of the buffers, if there is room.
@@ -78,9 +80,13 @@ func (b *body) fill(r *http.Request, limit int64) *wire.Refusal {
 	}
 	sent := &io.LimitedReader{R: r.Body, N: limit + 1}
 	defer func() { sent.N = math.MaxInt64 }()
-	source, err := coding.open(sent)
-	if err == nil {
-		b.unread = source
+	// Opening reads a header, which has to be put back if it is not the coding's.
+	var head bytes.Buffer
+	start := struct{ io.Reader }{io.TeeReader(sent, &head)}
+	source, err := coding.open(&start)
+	start.Reader, b.unread = sent, source
+	if b.undecoded = err != nil; b.undecoded {
+		b.unread = io.MultiReader(&head, sent)
 	}
 	for err == nil {
 		if len(b.data) == cap(b.data) {

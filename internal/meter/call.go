@@ -96,7 +96,9 @@ func (c *Call) Forward(r *http.Request) *http.Request {
 		return r
 	}
 	// The next handler gets the very bytes that were counted.
-	r.Header.Del("Content-Encoding")
+	if c.body.unread == nil || !c.body.undecoded {
+		r.Header.Del("Content-Encoding")
+	}
 	if c.body.unread != nil {
 		r.Header.Del("Content-Length")
 		r.Body, r.ContentLength, r.GetBody = io.NopCloser(io.MultiReader(c.body, c.body.unread)), -1, nil
@@ -174,17 +176,17 @@ func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 // prepare counts the prompt while it is at hand, and asks for usage if the
 // reply is to be read, which it reports.
 func (c *Call) prepare(out *reply) (readsReply bool) {
-	ask := true
+	ask, enforced := true, false
 	for _, l := range c.lines {
 		if !l.custom {
-			readsReply, ask = true, ask && l.options.StreamUsage
+			readsReply, ask, enforced = true, ask && l.options.StreamUsage, enforced || !l.options.Shadow
 		}
 	}
 	if !readsReply {
 		return false
 	}
 	out.api, c.prompt = c.API, c.request.Input()
-	if ask {
+	if ask && enforced { // an upstream may reject the option, and a shadow must break nothing
 		c.body.data, out.hideUsage = c.request.AskForUsage()
 	}
 	return true

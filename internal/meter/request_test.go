@@ -58,6 +58,9 @@ func TestAShadowRuleRefusesNoBody(t *testing.T) {
 		{long, "", long},
 		{compress("gzip", long), "gzip", long},
 		{"opaque", "lzma", "opaque"},
+		{long, "gzip", long},
+		{long, "deflate", long},
+		{prompt(20, `"stream":true,`), "", prompt(20, `"stream":true,`)},
 	} {
 		h, got := g.post(200, chatPath, c.body, "Content-Encoding", c.coding)
 		wantHeaders(t, h, "x-ratelimit-limit-tokens", "")

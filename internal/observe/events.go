@@ -63,8 +63,8 @@ type Decision struct {
 type Tokens struct {
 	Rule     string
 	Reserved int64
-	// Input and Output were used. Cached is the input that the provider read
-	// from its prompt cache.
+	// Input and Output were used. Cached is further input, which the provider
+	// read from its prompt cache.
 	Input, Output, Cached int64
 }
 

@@ -65,10 +65,29 @@ func unitWords(u algorithm.Unit) string {
 
 // Body is the refusal as JSON.
 func (r Refusal) Body() []byte {
-	body, _ := json.Marshal(struct { // strings and integers always encode
-		Error Refusal `json:"error"`
-	}{r})
-	return append(body, '\n')
+	// A flood of refusals spends a twentieth of its time here if this is left to reflection.
+	b := appendString(append(make([]byte, 0, 192), `{"error":{"code":`...), r.Code)
+	b = appendString(append(b, `,"message":`...), r.Message)
+	if r.RetryAfter != 0 {
+		b = strconv.AppendInt(append(b, `,"retry_after":`...), r.RetryAfter, 10)
+	}
+	if r.Limit != nil {
+		b = strconv.AppendInt(append(b, `,"limit":`...), *r.Limit, 10)
+	}
+	if r.Window != "" {
+		b = appendString(append(b, `,"window":`...), r.Window)
+	}
+	return append(b, "}}\n"...)
+}
+
+func appendString(b []byte, text string) []byte {
+	for _, c := range []byte(text) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			quoted, _ := json.Marshal(text) // a string always encodes
+			return append(b, quoted...)
+		}
+	}
+	return append(append(append(b, '"'), text...), '"')
 }
 
 // Write sends the refusal. The caller has set the limit headers.
