@@ -6,6 +6,13 @@ LINT    := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/bin/golangci-lint
 TSC     := $(TOOLS)/typescript-$(TYPESCRIPT)/node_modules/.bin/tsc
 MODULES := $(dir $(wildcard go.mod */go.mod examples/*/go.mod))
 
+# Lint and tests use the same flags, and so share what they compile. The
+# providers' SDKs are generated, and with full treatment take longer than all the rest.
+QUICK      := -l -N -race=false -dwarf=false
+TEST_FLAGS := $(shell go env GOFLAGS) -race '-gcflags=github.com/openai/...=$(QUICK)' '-gcflags=github.com/anthropics/...=$(QUICK)'
+# Spends memory to make the compiler and the linter faster.
+ROOMY      := GOGC=400 GOMEMLIMIT=3GiB
+
 export PATH := $(PATH):$(TOOLS)/bin
 
 .PHONY: build test lint bench soak api dist
@@ -17,13 +24,12 @@ build:
 # Every test, with the race detector. Installs the programs that the tests run.
 test:
 	@scripts/install-programs.sh redis-server nginx caddy chromium promtool node curl traefik python3
-	go build -o $(TOOLS)/build/ ./cmd/sluice
-	for m in $(MODULES); do SLUICE_REQUIRE_PROGRAMS=1 go -C $$m test -race -vet=off -count=1 ./... || exit; done
+	$(ROOMY) go build -o $(TOOLS)/build/ ./cmd/sluice
+	for m in $(MODULES); do SLUICE_REQUIRE_PROGRAMS=1 go -C $$m test $(TEST_FLAGS) -vet=off -count=1 ./... || exit; done
 
 # golangci-lint (go vet is one of its linters), then the JavaScript's types.
-# With -race it shares the compiled dependencies of the tests.
 lint: $(LINT) $(TSC)
-	for m in $(MODULES); do (cd $$m && GOFLAGS="$$(go env GOFLAGS) -race" $(LINT) run --allow-serial-runners ./...) || exit; done
+	for m in $(MODULES); do (cd $$m && $(ROOMY) GOFLAGS="$(TEST_FLAGS)" $(LINT) run --allow-serial-runners ./...) || exit; done
 	$(TSC) --project jsconfig.json
 
 # Sluice beside its peers. One package at a time, or they would share the cores.

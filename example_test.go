@@ -80,5 +80,5 @@ func ExampleParseLimit() {
 	fmt.Println(err)
 	// Output:
 	// 10000/d
-	// invalid rate "100/M": M could be a minute or a month: write m or month
+	// invalid rate "100/M": a capital M could be a minute or a month: write m or month
 }

@@ -76,7 +76,7 @@ func TestStreamsFlushAndCancelledOnesFreeTheirSlots(t *testing.T) {
 func TestWebSocketsPassAndFailedUpgradesFreeTheirSlots(t *testing.T) {
 	server, returned := serve(t, httplimit.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if conn, err := websocket.Accept(w, r, nil); err == nil {
-			defer conn.CloseNow()
+			defer func() { _ = conn.CloseNow() }()
 			kind, message, _ := conn.Read(r.Context())
 			_ = conn.Write(r.Context(), kind, message)
 		}
@@ -89,7 +89,7 @@ func TestWebSocketsPassAndFailedUpgradesFreeTheirSlots(t *testing.T) {
 	}
 	conn, resp, err := websocket.Dial(t.Context(), server.URL, nil)
 	check(t, err)
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	check(t, conn.Write(t.Context(), websocket.MessageText, []byte("ping")))
 	if _, echo, _ := conn.Read(t.Context()); string(echo) != "ping" || resp.Header.Get("X-RateLimit-Remaining") != "29" {
 		t.Errorf("got %q with %v", echo, resp.Header)

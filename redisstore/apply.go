@@ -94,7 +94,7 @@ func (r *remote) submit(c call, entries []store.Entry, mayBlock bool) (*request,
 	if r.clock != nil {
 		now = r.clock().UnixMicro()
 	}
-	req := r.requests.Get().(*request) //nolint:errcheck // the pool holds nothing else
+	req := r.requests.Get().(*request)
 	err := req.Encode(c.op, c.maxWait, now, entries)
 	if err == nil {
 		err = r.laneFor(req.Key()).enqueue(req, c.began, mayBlock)

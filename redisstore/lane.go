@@ -62,7 +62,7 @@ func (r *remote) laneFor(key string) *lane {
 			l.start()
 		}
 	}
-	return found.(*lane) //nolint:errcheck // the map holds nothing else
+	return found.(*lane)
 }
 
 // enqueue starts a request on its way. If the caller has nothing else to do and

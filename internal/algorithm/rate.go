@@ -111,7 +111,7 @@ func parsePeriod(text string) (time.Duration, Calendar, error) {
 
 func periodUnit(name string) (time.Duration, Calendar, error) {
 	if name == "M" {
-		return 0, 0, errors.New("M could be a minute or a month: write m or month")
+		return 0, 0, errors.New("a capital M could be a minute or a month: write m or month")
 	}
 	switch strings.ToLower(name) {
 	case "ms", "msec", "millisecond", "milliseconds":

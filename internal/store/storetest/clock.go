@@ -13,8 +13,8 @@ func clockTests() map[string]func(*scene) {
 		"a slightly older timestamp counts as the latest": func(s *scene) {
 			for _, kind := range rateKinds() {
 				l, admitted := s.limiter("a", s.spec("1/s", kind)), 0
-				for _, at := range []time.Duration{10, 9, 10, 9, 10} {
-					s.at(at * sec)
+				for _, at := range []time.Duration{10 * sec, 9 * sec, 10 * sec, 9 * sec, 10 * sec} {
+					s.at(at)
 					admitted += s.passes(l, 1)
 				}
 				equal(s, kind.String(), admitted, 1)
