@@ -84,7 +84,7 @@ func TestValuesAndDefaults(t *testing.T) {
 	pro, _ := api.Plans.Find("pro")
 	enterprise, listed := api.Plans.Find("enterprise")
 	for name, c := range map[string][2]any{
-		"warnings":          {len(p.Warnings), 0},
+		"warnings":          {[]int{len(p.Warnings), strings.Count(fmt.Sprint(p.Warnings), "through decide")}, []int{5, 5}},
 		"default key":       {p.Rules[0].Key, []KeyPart{{Kind: PartIP}}},
 		"store's failure":   {p.Rules[0].OnFailure, FailOpen},
 		"own failure":       {p.Rules[1].OnFailure, FailClosed},
