@@ -8,7 +8,7 @@ MODULES := $(dir $(wildcard go.mod */go.mod examples/*/go.mod))
 
 # Lint and tests use the same flags, and so share what they compile. The
 # providers' SDKs are generated, and with full treatment take longer than all the rest.
-QUICK      := -l -N -race=false -dwarf=false
+QUICK      := -l -N -dwarf=false
 TEST_FLAGS := $(shell go env GOFLAGS) -race '-gcflags=github.com/openai/...=$(QUICK)' '-gcflags=github.com/anthropics/...=$(QUICK)'
 # Spends memory to make the compiler and the linter faster.
 ROOMY      := GOGC=400 GOMEMLIMIT=3GiB
