@@ -137,7 +137,7 @@ func batch(b *testing.B, allow limit, client *http.Client) {
 					lost.Add(1)
 				}
 				if err == nil {
-					io.Copy(io.Discard, resp.Body)
+					_, _ = io.Copy(io.Discard, resp.Body)
 					resp.Body.Close()
 				}
 			}

@@ -109,9 +109,9 @@ func cpuTime(b *testing.B, p *testprog.Process) time.Duration {
 	if err != nil {
 		b.Fatal(err)
 	}
-	var user, system time.Duration // in hundredths of a second
+	var user, system int64 // in hundredths of a second
 	if _, err := fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system); err != nil {
 		b.Fatal(err)
 	}
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
