@@ -24,11 +24,16 @@ unpack_deb() {
 	local program=$1 package=$2 dir=$tools/deb/$2
 	mkdir -p "$dir"
 	(cd "$dir" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
-	ln -sf "$(find "$dir/usr/bin" "$dir/usr/sbin" -name "$program" 2>/dev/null | head -n 1)" "$tools/bin/"
+	ln -sf "$(find "$dir/usr/bin" "$dir/usr/sbin" -name "$program" -print -quit 2>/dev/null)" "$tools/bin/"
 }
 
 apt_install() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+}
+
+# Not a pipe into grep -q: that may end apt-cache early, which pipefail reads as "no".
+apt_says() {
+	grep -q "$2" <<<"$(apt-cache show "$1" 2>/dev/null)"
 }
 
 libraries_of() {
@@ -43,7 +48,7 @@ with_apt() {
 		;;
 	nginx)
 		local package=nginx
-		if apt-cache show nginx-core | grep -q '^Architecture: [^a]\|^Architecture: a[^l]'; then
+		if apt_says nginx-core '^Architecture: [^a]\|^Architecture: a[^l]'; then
 			package=nginx-core # where older releases keep the binary
 		fi
 		# shellcheck disable=SC2046 # one word for each package
@@ -51,8 +56,8 @@ with_apt() {
 		unpack_deb nginx $package
 		;;
 	caddy) unpack_deb caddy caddy ;;
-	promtool) if apt-cache show promtool 2>/dev/null | grep -q .; then apt_install promtool; else unpack_deb promtool prometheus; fi ;;
-	chromium) if apt-cache show chromium 2>/dev/null | grep -q .; then apt_install chromium; else as_root snap install chromium; fi ;;
+	promtool) if apt_says promtool ^Package; then apt_install promtool; else unpack_deb promtool prometheus; fi ;;
+	chromium) if apt_says chromium ^Package; then apt_install chromium; else as_root snap install chromium; fi ;;
 	node) apt_install nodejs ;;
 	*) apt_install "$1" ;;
 	esac
