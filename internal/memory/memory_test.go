@@ -78,6 +78,28 @@ func TestNoLiveStateIsLostBelowTheCap(t *testing.T) {
 	}
 }
 
+func TestALogKeepsItsOwnTimesWhileOthersComeAndGo(t *testing.T) {
+	now := stopped()
+	s := memory.New(memory.Options{MaxBytes: memory.MinBytes, Clock: func() time.Time { return now }})
+	l := limit(t, 10, time.Hour, algorithm.SlidingLog)
+	const keys = 1000
+	for i := range keys {
+		for j := range 30 {
+			take(s, l, "passing"+strconv.Itoa(30*i+j), 1)
+		}
+		take(s, l, strconv.Itoa(i), 10)
+		now = now.Add(time.Second)
+	}
+	for i := range keys {
+		if got, want := take(s, l, strconv.Itoa(i), 1).RetryAfter, (time.Hour - time.Duration(keys-i)*time.Second).Microseconds(); got != want {
+			t.Fatalf("key %d must wait %d µs, want %d", i, got, want)
+		}
+	}
+	if stats := s.Stats(); stats.Evicted < 20*keys {
+		t.Errorf("got %+v, want most of the passing keys evicted", stats)
+	}
+}
+
 func TestAFloodAtTheCapFreesNoSpentQuotaAndNoSlot(t *testing.T) {
 	for _, kind := range []algorithm.Kind{algorithm.TokenBucket, algorithm.FixedWindow, algorithm.SlidingLog} {
 		s := memory.New(memory.Options{MaxBytes: memory.MinBytes, Clock: stopped})

@@ -1,7 +1,7 @@
 package memory
 
 import (
-	"maps"
+	"slices"
 	"time"
 	"weak"
 
@@ -59,9 +59,8 @@ func (s *Store) resize(sh *shard, size, limit int) {
 			*sh.find(old[i].tag & hashMask) = old[i]
 		}
 	}
-	if size < len(old) && sh.logs != nil {
-		// A map never shrinks, and maps.Clone keeps its size.
-		sh.logs = maps.Collect(maps.All(sh.logs))
+	if sh.logs != nil && len(*sh.logs) < cap(*sh.logs)*3/5 {
+		*sh.logs = slices.Clone(*sh.logs)
 	}
 }
 
@@ -84,8 +83,7 @@ func (s *Store) sweep(sh *shard, now int64, evict func(*slot) bool) {
 			s.evicted.Add(1)
 		}
 		if at.tag&classMask == logged {
-			s.bytes.Add(-sh.logs[at.tag&hashMask].bytes)
-			delete(sh.logs, at.tag&hashMask)
+			s.dropLog(sh, at)
 		}
 		sh.remove(i)
 		i-- // another state may have moved here
@@ -164,7 +162,7 @@ func (s *Store) trim() {
 
 func (sh *shard) weight(at *slot) int64 {
 	if at.tag&classMask == logged {
-		return stateBytes + sh.logs[at.tag&hashMask].bytes
+		return stateBytes + sh.logOf(at).bytes
 	}
 	return stateBytes
 }

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/internal/algorithm"
@@ -14,13 +15,14 @@ type shard struct {
 	mu      sync.Mutex
 	slots   []slot
 	count   int
-	limit   int   // count stays at or below it, and it below len(slots)
-	soonest int64 // no state that was live when written is fresh before this
-	logs    map[uint64]*log
+	limit   int    // count stays at or below it, and it below len(slots)
+	soonest int64  // no state that was live when written is fresh before this
+	logs    *[]log // no gaps; a logged slot has its index in place of Part
 }
 
 // log is the part of a sliding log's state that does not fit in a slot.
 type log struct {
+	tag     uint64 // the hash part of its slot's
 	base    int64
 	entries []algorithm.LogEntry
 	bytes   int64
@@ -28,7 +30,7 @@ type log struct {
 
 const (
 	logEntryBytes = 16
-	logOverhead   = 80 // the log and its place in the map
+	logOverhead   = 80 // the log, and room for the list of them to grow
 )
 
 func (sh *shard) home(tag uint64) int {
@@ -64,7 +66,7 @@ func (sh *shard) load(tag uint64, state *algorithm.State) {
 	at := sh.find(tag)
 	at.unpack(state)
 	if at.tag&classMask == logged {
-		l := sh.logs[tag]
+		l := sh.logOf(at)
 		state.Part, state.Log = l.base, l.entries
 	}
 }
@@ -75,21 +77,23 @@ func (s *Store) save(sh *shard, tag uint64, l *store.Limit, state *algorithm.Sta
 		return
 	}
 	if l.Kind == algorithm.SlidingLog {
-		s.saveLog(sh, tag, state)
-		state.Part = 0
+		state.Part = s.saveLog(sh, at, tag, state)
 	}
 	sh.put(at, tag|marks(l, l.InUse(state)), state)
 }
 
-func (s *Store) saveLog(sh *shard, tag uint64, state *algorithm.State) {
-	l := sh.logs[tag]
-	if l == nil {
+func (sh *shard) logOf(at *slot) *log { return &(*sh.logs)[at.part()] }
+
+// saveLog returns the index of the log.
+func (s *Store) saveLog(sh *shard, at *slot, tag uint64, state *algorithm.State) int64 {
+	index := at.part()
+	if at.tag&classMask != logged {
 		if sh.logs == nil {
-			sh.logs = make(map[uint64]*log)
+			sh.logs = new([]log)
 		}
-		l = new(log)
-		sh.logs[tag] = l
+		index, *sh.logs = int64(len(*sh.logs)), append(*sh.logs, log{tag: tag})
 	}
+	l := &(*sh.logs)[index]
 	// Dropping old entries leaves the array in place, so only a new array changes the size.
 	if l.bytes == 0 || arrayEnd(l.entries) != arrayEnd(state.Log) {
 		bytes := logOverhead + logEntryBytes*int64(cap(state.Log))
@@ -97,6 +101,22 @@ func (s *Store) saveLog(sh *shard, tag uint64, state *algorithm.State) {
 		l.bytes = bytes
 	}
 	l.base, l.entries = state.Part, state.Log
+	return index
+}
+
+// dropLog gives the place of a slot's log to the last one.
+func (s *Store) dropLog(sh *shard, at *slot) {
+	logs, index := *sh.logs, at.part()
+	last := len(logs) - 1
+	s.bytes.Add(-logs[index].bytes)
+	if moved := sh.find(logs[last].tag); moved.tag&classMask == logged {
+		var state algorithm.State
+		moved.unpack(&state)
+		state.Part = index
+		moved.pack(&state)
+	}
+	logs[index] = logs[last]
+	*sh.logs = slices.Delete(logs, last, last+1)
 }
 
 func arrayEnd(entries []algorithm.LogEntry) *algorithm.LogEntry {

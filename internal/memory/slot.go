@@ -63,8 +63,12 @@ func (s *slot) pack(state *algorithm.State) {
 // unpack gives the zero state for an empty slot.
 func (s *slot) unpack(state *algorithm.State) {
 	state.Used = int64(s.a & (1<<usedBits - 1))
-	state.Part = int64((s.a>>usedBits | s.b<<(64-usedBits)) & (1<<partBits - 1))
+	state.Part = s.part()
 	state.Last, state.Fresh = s.times()
+}
+
+func (s *slot) part() int64 {
+	return int64((s.a>>usedBits | s.b<<(64-usedBits)) & (1<<partBits - 1))
 }
 
 func (s *slot) times() (last, fresh int64) {

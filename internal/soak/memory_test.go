@@ -47,7 +47,7 @@ func TestFloodOfKeys(t *testing.T) {
 	store, limit := byForm(4*mib, 256*mib), byForm[memoryCap](32, 512)
 	for algorithm, keys := range map[sluice.Algorithm]int{
 		sluice.TokenBucket: byForm(1_000_000, 10_000_000),
-		sluice.SlidingLog:  byForm(300_000, 3_000_000), // whose keys are several times as large
+		sluice.SlidingLog:  byForm(300_000, 10_000_000), // whose keys are several times as large
 	} {
 		t.Run(algorithm.String(), func(t *testing.T) {
 			cmd := exec.Command(program, "-keys", strconv.Itoa(keys), "-max-bytes", strconv.Itoa(store), "-algorithm", strconv.Itoa(int(algorithm)))
