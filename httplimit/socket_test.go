@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -93,6 +95,33 @@ func TestWebSocketsPassAndFailedUpgradesFreeTheirSlots(t *testing.T) {
 	check(t, conn.Write(t.Context(), websocket.MessageText, []byte("ping")))
 	if _, echo, _ := conn.Read(t.Context()); string(echo) != "ping" || resp.Header.Get("X-RateLimit-Remaining") != "29" {
 		t.Errorf("got %q with %v", echo, resp.Header)
+	}
+}
+
+func TestAProxiedUpgradeHasOneValueOfEachHeader(t *testing.T) {
+	for theirs, want := range map[string]string{"1": "[1] [70]", "60": "[4] [5]"} {
+		upstream, _ := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("X-RateLimit-Limit", "70")
+			w.Header().Set("X-RateLimit-Remaining", theirs)
+			w.Header().Set("RateLimit", `"theirs";r=1`)
+			if conn, err := websocket.Accept(w, r, nil); err == nil {
+				_ = conn.CloseNow()
+			}
+		}), false)
+		target, err := url.Parse(upstream.URL)
+		check(t, err)
+		inner := httplimit.Handler(httputil.NewSingleHostReverseProxy(target), limiter(t, sluice.PerHour(5)))
+		server, _ := serve(t, httplimit.Handler(inner, limiter(t, sluice.PerMinute(10))), false)
+
+		conn, resp, err := websocket.Dial(t.Context(), server.URL, nil)
+		check(t, err)
+		_ = conn.CloseNow()
+		if got := fmt.Sprint(resp.Header.Values("X-RateLimit-Remaining"), resp.Header.Values("X-RateLimit-Limit")); got != want {
+			t.Errorf("remaining and limit are %s, want %s", got, want)
+		}
+		if got := resp.Header.Values("RateLimit"); len(got) != 1 || got[0] != `"api-60s";r=9;t=6, "api-3600s";r=4;t=720, "theirs";r=1` {
+			t.Errorf("RateLimit is %q", got)
+		}
 	}
 }
 

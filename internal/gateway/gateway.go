@@ -59,14 +59,17 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		wire.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request must be for a path.")
 		return
 	}
+	if offer := r.Header["Upgrade"]; len(offer) > 0 && !isPrintableASCII(offer[0]) {
+		wire.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The Upgrade header does not name a protocol.")
+		return
+	}
 	if r.ContentLength != 0 {
 		body := startUpload(w, r)
 		defer body.finish(w, r)
 		r = r.WithContext(r.Context())
 		r.Body = body
 	}
-	w.Header()["Content-Type"] = nil // or net/http guesses one where the upstream gave none
-	p.reverse.ServeHTTP(w, r)
+	p.reverse.ServeHTTP(unguessed{w}, r)
 }
 
 func (p *proxy) rewrite(r *httputil.ProxyRequest) {
@@ -74,10 +77,6 @@ func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 	r.SetURL(p.target)
 	if p.PreserveHost {
 		r.Out.Host = r.In.Host
-	}
-	if user := p.target.User; user != nil {
-		password, _ := user.Password()
-		r.Out.SetBasicAuth(user.Username(), password)
 	}
 	refuseTunnel(r.Out.Header)
 	setForwarded(r.Out.Header, r.In, p.Resolver)
@@ -103,7 +102,7 @@ func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	p.Log.Error("the upstream did not answer", "upstream", p.target.Host, "error", err)
+	p.Log.Error("the upstream did not answer", "upstream", p.target.Host, "error", unquoted(err.Error()))
 	if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
 		wire.WriteError(w, http.StatusGatewayTimeout, "UPSTREAM_TIMEOUT", "The upstream did not answer in time.")
 		return

@@ -17,13 +17,12 @@ import (
 func TestRequestArrivesAsItWasSent(t *testing.T) {
 	upstream := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		user, password, _ := r.BasicAuth()
-		fmt.Fprintf(w, "%s %s %s %q %s:%s %v", r.Method, r.Host, r.RequestURI, body, user, password, r.Header["User-Agent"])
+		fmt.Fprintf(w, "%s %s %s %q %v", r.Method, r.Host, r.RequestURI, body, r.Header["User-Agent"])
 	})
-	f := forward(t, strings.Replace(upstream, "//", "//ann:pw@", 1)+"/base", gateway.Options{PreserveHost: true})
+	f := forward(t, upstream+"/base", gateway.Options{PreserveHost: true})
 	for framing, body := range map[string]string{"Content-Length: 2": "{}", "Transfer-Encoding: chunked": "2\n{}\n0\n\n"} {
 		_, got := f.send("PUT //a%2Fb/C;v=1?x=1;y=%zz HTTP/1.1\nHost: api.example\n" + framing + "\n\n" + body)
-		equal(t, framing, got, `PUT api.example /base//a%2Fb/C;v=1?x=1;y=%zz "{}" ann:pw []`)
+		equal(t, framing, got, `PUT api.example /base//a%2Fb/C;v=1?x=1;y=%zz "{}" []`)
 	}
 }
 
@@ -55,13 +54,19 @@ func TestHopHeadersAndOffersOfHTTP2AreDropped(t *testing.T) {
 }
 
 func TestReplyGainsNoTypeAndLosesHopHeaders(t *testing.T) {
-	upstream := script(t, func(_ int, c peer) {
-		c.request()
-		c.say("HTTP/1.1 200 OK\nConnection: X-Hop\nX-Hop: 1\nSet-Cookie: a=1\nSet-Cookie: b=2\nContent-Length: 6\n\n<html>")
-	})
-	reply, _ := forward(t, upstream, gateway.Options{}).send(get)
-	reply.Header.Del("Date")
-	equal(t, "headers", fmt.Sprint(reply.Header), "map[Content-Length:[6] Set-Cookie:[a=1 b=2]]")
+	for _, hints := range []string{"", "HTTP/1.1 103 Early Hints\n\n"} {
+		client := forward(t, script(t, func(_ int, c peer) {
+			c.request()
+			c.say(hints + "HTTP/1.1 200 OK\nConnection: X-Hop\nX-Hop: 1\nSet-Cookie: a=1\nSet-Cookie: b=2\nContent-Length: 6\n\n<html>")
+		}), gateway.Options{}).dial()
+		client.say(get)
+		if hints != "" {
+			client.reply(t)
+		}
+		reply, _ := client.reply(t)
+		reply.Header.Del("Date")
+		equal(t, hints+"headers", fmt.Sprint(reply.Header), "map[Content-Length:[6] Set-Cookie:[a=1 b=2]]")
+	}
 }
 
 func TestUpstreamFailuresAreJSONAndKeepSecrets(t *testing.T) {
@@ -75,6 +80,7 @@ func TestUpstreamFailuresAreJSONAndKeepSecrets(t *testing.T) {
 		"nothing listens": "http://" + testprog.FreeAddr(t),
 		"hangs up":        answering(""),
 		"not HTTP":        answering("SSH-2.0-server\n"),
+		"broken header":   answering("HTTP/1.1 200 OK\nSet-Cookie id=\"secret\"\n\n"),
 		"two lengths":     answering("HTTP/1.1 200 OK\nContent-Length: 1\nContent-Length: 2\n\nok"),
 		"endless headers": answering("HTTP/1.1 200 OK\n" + strings.Repeat("X-Pad: "+strings.Repeat("x", 1000)+"\n", 1100) + "\n"),
 		"unasked upgrade": answering("HTTP/1.1 101 Switching Protocols\nConnection: Upgrade\nUpgrade: websocket\n\n"),
@@ -109,6 +115,7 @@ func TestClientsMistakesAre400(t *testing.T) {
 	f := forward(t, upstream, gateway.Options{})
 	for _, request := range []string{
 		"CONNECT api.example:443 HTTP/1.1\nHost: api.example:443\n\n",
+		"GET / HTTP/1.1\nHost: api.example\nConnection: Upgrade\nUpgrade: é\n\n",
 		"GET mailto:someone HTTP/1.1\nHost: api.example\n\n",
 		"POST / HTTP/1.1\nHost: api.example\nTransfer-Encoding: chunked\n\nnot a size\n",
 	} {

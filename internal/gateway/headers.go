@@ -84,3 +84,20 @@ func DropHopHeaders(h http.Header) {
 		}
 	}
 }
+
+func isPrintableASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+// unguessed keeps net/http from guessing a Content-Type where the upstream gave
+// none. It acts as the reply starts, since ReverseProxy clears the headers after a 1xx.
+type unguessed struct{ http.ResponseWriter }
+
+func (w unguessed) WriteHeader(status int) {
+	if h := w.Header(); h["Content-Type"] == nil {
+		h["Content-Type"] = nil
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w unguessed) Unwrap() http.ResponseWriter { return w.ResponseWriter }

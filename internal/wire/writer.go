@@ -39,6 +39,20 @@ func (w *Writer) Finish() int {
 	return w.status
 }
 
+// Header merges again after a hijack, since that is when a reverse proxy adds
+// the headers of its upstream's 101.
+func (w *Writer) Header() http.Header {
+	h := w.ResponseWriter.Header()
+	if w.status == http.StatusSwitchingProtocols {
+		for field := range retryAfterField {
+			if len(h[fieldName(field)]) > 1 {
+				w.merge(h)
+			}
+		}
+	}
+	return h
+}
+
 // WriteHeader implements http.ResponseWriter.
 func (w *Writer) WriteHeader(status int) {
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
@@ -69,9 +83,12 @@ func (w *Writer) FlushError() error {
 
 // Hijack implements http.Hijacker.
 func (w *Writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if w.status == 0 {
+		w.merge(w.Header()) // ahead of any Writer further out, as for other replies
+	}
 	conn, rw, err := http.NewResponseController(w.ResponseWriter).Hijack()
-	if err == nil {
-		w.start(http.StatusSwitchingProtocols)
+	if err == nil && w.status == 0 {
+		w.status = http.StatusSwitchingProtocols
 	}
 	return conn, rw, err
 }
@@ -80,11 +97,14 @@ func (w *Writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 func (w *Writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *Writer) start(status int) {
-	if w.status != 0 {
-		return
+	if w.status == 0 {
+		w.status = status
+		w.merge(w.ResponseWriter.Header())
 	}
-	w.status = status
-	h := w.Header()
+}
+
+// merge makes the result w's own, so that it can be repeated.
+func (w *Writer) merge(h http.Header) {
 	if w.own[remainingField] != "" {
 		w.mergeLegacy(h)
 	}
@@ -92,6 +112,7 @@ func (w *Writer) start(status int) {
 		w.mergeList(h, policyField)
 		w.mergeList(h, rateLimitField)
 	}
+	w.own = w.lent
 }
 
 // theirs is the values of a field that did not come from w.
