@@ -27,11 +27,8 @@ func (g *gateway) dial() net.Conn {
 // mustServe checks that an ordinary client gets through.
 func (g *gateway) mustServe() {
 	g.t.Helper()
-	resp, err := g.client.Get("http://" + g.addr + "/")
-	must(g.t, err)
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		g.t.Errorf("an ordinary request got %s", resp.Status)
+	if status := g.get(); status != http.StatusOK {
+		g.t.Errorf("an ordinary request got status %d", status)
 	}
 }
 
@@ -79,7 +76,6 @@ rules:
 	for _, conn := range conns {
 		must(t, conn.Close())
 	}
-	upstream.CloseClientConnections()
-	g.awaitRest()
+	g.awaitRest(upstream, 0)
 	limit.check(t, g.process)
 }

@@ -51,7 +51,7 @@ func TestFleet(t *testing.T) {
 	// Restarts would hide a leak, so the rounds between them are the many.
 	rounds := byForm(
 		[]round{crash, reloads, restarts},
-		[]round{restarts, steady, crash, reloads, freeze, scripts, crash, reloads, restarts})
+		[]round{restarts, steady, crash, reloads, freeze, scripts, crash, steady, freeze, reloads, restarts})
 
 	f := &fleet{t: t, upstream: startUpstream(t)}
 	testprog.Find(t, "redis-server")
@@ -67,11 +67,8 @@ func TestFleet(t *testing.T) {
 	firstHeap := map[*testprog.Process]float64{}
 	for _, r := range rounds {
 		keys = append(keys, f.run(r))
-		f.upstream.CloseClientConnections()
 		for i, g := range f.gateways {
-			m := g.awaitRest()
-			// The collector's goal is twice what was live at its last run.
-			heap := m["go_memstats_next_gc_bytes"] / 2
+			m, heap := g.awaitRest(f.upstream, len(f.cluster.Nodes)), g.liveHeap()
 			t.Logf("  gateway %d: %v goroutines, %v descriptors, %.1f MiB live", i, m["go_goroutines"], m["process_open_fds"], heap/mib)
 			if first, ok := firstHeap[g.process]; ok && heap > first+8*mib {
 				t.Errorf("the live heap of gateway %d grew from %.1f to %.1f MiB", i, first/mib, heap/mib)

@@ -92,12 +92,16 @@ func (g *gateway) metrics() metrics {
 	return m
 }
 
-// awaitRest waits until the gateway holds what it did at its start, and returns
-// its metrics. The allowances are for the store's senders and its pool for each
-// node, and for idle connections to the upstream: about one for each client.
-func (g *gateway) awaitRest() (m metrics) {
+// awaitRest waits until the gateway holds what it did at its start, apart from
+// what it keeps for so many nodes of Redis, and returns its metrics.
+func (g *gateway) awaitRest(u *upstream, nodes int) (m metrics) {
 	g.t.Helper()
-	const goroutines, descriptors = 20, 64
+	const (
+		// For the test's own two requests, and the connection to the upstream that one leaves.
+		goroutines, descriptors = 6, 3
+		// The client keeps a pool of connections to each node, which a burst leaves open.
+		nodeGoroutines, nodeDescriptors = 2, 8
+	)
 	rests := false
 	defer func() {
 		if !rests {
@@ -105,14 +109,44 @@ func (g *gateway) awaitRest() (m metrics) {
 				m["go_goroutines"], m["process_open_fds"], g.atStart["go_goroutines"], g.atStart["process_open_fds"])
 		}
 	}()
+	u.CloseClientConnections()
 	testprog.Eventually(g.t, "goroutines and descriptors to be given back", func() bool {
+		// Nothing watches an idle connection to the upstream. It takes a request to
+		// find those that were closed, and one that has leaked stays.
+		g.get()
 		g.client.CloseIdleConnections()
 		m = g.metrics()
-		rests = m["go_goroutines"] <= g.atStart["go_goroutines"]+goroutines &&
-			m["process_open_fds"] <= g.atStart["process_open_fds"]+descriptors
+		rests = int(m["go_goroutines"]-g.atStart["go_goroutines"]) <= goroutines+nodes*nodeGoroutines &&
+			int(m["process_open_fds"]-g.atStart["process_open_fds"]) <= descriptors+nodes*nodeDescriptors
 		return rests
 	})
 	return m
+}
+
+// get returns the status of an ordinary request.
+func (g *gateway) get() int {
+	g.t.Helper()
+	resp, err := g.client.Get("http://" + g.addr + "/")
+	must(g.t, err)
+	must(g.t, resp.Body.Close())
+	return resp.StatusCode
+}
+
+// liveHeap returns the bytes that outlast a collection which begins after this
+// call. It brings one about with the garbage of asking for the metrics.
+func (g *gateway) liveHeap() float64 {
+	g.t.Helper()
+	const collections = "go_gc_duration_seconds_count"
+	m := g.metrics()
+	enough := m[collections] + 2 // one may be under way
+	testprog.Eventually(g.t, "the collector to run", func() bool {
+		for range 20 {
+			g.askAdmin("/metrics")
+		}
+		m = g.metrics()
+		return m[collections] >= enough
+	})
+	return m["go_memstats_next_gc_bytes"] / (1 + m["go_gc_gogc_percent"]/100)
 }
 
 // newPolicy writes a policy file and returns its name.
