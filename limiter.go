@@ -55,23 +55,32 @@ func New(name string, options ...Option) (*Limiter, error) {
 }
 
 // Allow is AllowN with a cost of 1.
-func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	return l.AllowN(ctx, key, 1)
+func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error) {
+	err = l.allow(ctx, key, 1, &d)
+	return
 }
 
 // AllowN charges cost to key if every limit admits it now, and otherwise
 // charges nothing. A cost of 0 fits any limit but 0; a negative one is an error.
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
+	err = l.allow(ctx, key, cost, &d)
+	return
+}
+
+// allow fills in d, which is zero. Returning it would copy it once more, at a
+// tenth of the cost of the whole call.
+func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision) (err error) {
 	store, limit := (*engine.Limiter)(l).Inline(cost)
 	if limit == nil {
-		return AllowAll(ctx, l.Charge(key, cost))
+		*d, err = AllowAll(ctx, l.Charge(key, cost))
+		return err
 	}
 	retryAfter, remaining, reset := store.TakeOne(limit, key, cost)
 	d.Allowed, d.Limit, d.Remaining, d.Reset = retryAfter == 0, limit.Capacity, remaining, time.UnixMicro(reset)
 	if !d.Allowed {
 		d.Outcome, d.RetryAfter = Refused, time.Duration(retryAfter)*time.Microsecond
 	}
-	return d, nil
+	return nil
 }
 
 // Wait is WaitN with a cost of 1.

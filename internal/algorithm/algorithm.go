@@ -36,7 +36,7 @@ type Params struct {
 	Interval int64 // GCRA and LeakyBucket: nanoseconds per unit of cost
 	Location *time.Location
 
-	byN, byPeriod, byInterval divisor
+	byN, byPeriod, byInterval, byCapacity divisor
 }
 
 // State is one key's use of one limit. The zero value is fresh. Each
@@ -224,6 +224,12 @@ func (p *Params) InUse(s *State) int64 {
 		return p.counterEstimate(s)
 	}
 	return s.Used
+}
+
+// Fullness is inUse as a share of the capacity, from 0 to full.
+func (p *Params) Fullness(inUse, full int64) int64 {
+	share, _ := p.byCapacity.div(inUse * full)
+	return min(share, full)
 }
 
 // Next is the time from s.Last until more than remaining fits, or 0 when the

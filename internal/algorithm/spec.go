@@ -107,6 +107,7 @@ func (s Spec) Compile() (Params, error) {
 
 func (p Params) withDivisors() Params {
 	p.byN, p.byPeriod, p.byInterval = newDivisor(p.N), newDivisor(p.Period), newDivisor(p.Interval)
+	p.byCapacity = newDivisor(p.Capacity)
 	return p
 }
 

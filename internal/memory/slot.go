@@ -49,7 +49,7 @@ func marks(l *store.Limit, inUse int64) uint64 {
 	case algorithm.SlidingLog:
 		class = logged
 	}
-	return uint64(min(int64(float32(inUse*maxShare)/float32(l.Capacity)), maxShare))<<classBits | class
+	return uint64(l.Fullness(inUse, maxShare))<<classBits | class
 }
 
 func (s *slot) pack(state *algorithm.State) {
