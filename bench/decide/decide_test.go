@@ -1,16 +1,15 @@
 // Package decide_test measures the decision service, on Redis, beside services
-// that do nothing. Callers, service and Redis share the machine.
+// that do nothing. Callers, service and Redis are three processes on one machine.
 package decide_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"net"
 	"net/http"
-	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,10 +20,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/decide"
 	"github.com/sluice/sluice/internal/redistest"
-	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/testprog"
 )
 
 const callers, keyCount = 64, 10_000
@@ -36,21 +33,26 @@ func must(b *testing.B, err error) {
 	}
 }
 
-// serve runs Sluice with a limit that admits every call. It fails closed, so no
-// call is decided without Redis.
-func serve(b *testing.B) *server.Server {
-	p, err := config.Parse("policy.yaml", []byte(`
-decide: {listen: "127.0.0.1:0", envoy: "127.0.0.1:0"}
+// serve runs Sluice with a limit that admits every call, and returns the address
+// of door. It fails closed, so no call is decided without Redis.
+func serve(b *testing.B, door string) string {
+	address, policy := testprog.FreeAddr(b), filepath.Join(b.TempDir(), "policy.yaml")
+	must(b, os.WriteFile(policy, []byte(`
+decide: {`+door+`: "`+address+`"}
 store: {url: "`+redistest.Start(b).URL()+`", timeout: 5s, on_failure: closed}
-rules: [{name: api, limits: [100000/h]}]`), config.Options{Serve: true})
-	must(b, err)
-	p.Files = nil
-	s, err := server.Listen(b.Context(), p, server.Options{Log: slog.New(slog.DiscardHandler)})
-	must(b, err)
-	done := make(chan error)
-	go func() { done <- s.Run(b.Context()) }()
-	b.Cleanup(func() { must(b, <-done) })
-	return s
+rules: [{name: api, limits: [100000/h]}]`), 0o600))
+	testprog.Start(b, exec.Command(testprog.Sluice(b), "serve", "--config", policy)).WaitListening(address)
+	return address
+}
+
+// empty runs a service that does nothing, and returns its address.
+func empty(b *testing.B, kind string) string {
+	address, path := testprog.FreeAddr(b), filepath.Join(b.TempDir(), "empty")
+	if out, err := exec.Command("go", "build", "-o", path, "./empty").CombinedOutput(); err != nil {
+		b.Fatalf("%v\n%s", err, out)
+	}
+	testprog.Start(b, exec.Command(path, kind, address)).WaitListening(address)
+	return address
 }
 
 func drive(b *testing.B, call func(address string) error) {
@@ -71,14 +73,6 @@ func drive(b *testing.B, call func(address string) error) {
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "calls/s")
 }
 
-type emptyService struct {
-	rls.UnimplementedRateLimitServiceServer
-}
-
-func (emptyService) ShouldRateLimit(context.Context, *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
-	return &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK}, nil
-}
-
 func BenchmarkEnvoy(b *testing.B) {
 	ask := func(target string) func(*testing.B) {
 		conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()))
@@ -97,18 +91,9 @@ func BenchmarkEnvoy(b *testing.B) {
 			})
 		}
 	}
-	empty := func(options ...grpc.ServerOption) string {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(b, err)
-		s := grpc.NewServer(options...)
-		rls.RegisterRateLimitServiceServer(s, emptyService{})
-		go func() { _ = s.Serve(l) }()
-		b.Cleanup(s.Stop)
-		return l.Addr().String()
-	}
-	b.Run("empty", ask(empty()))
-	b.Run("empty-with-sluice's-options", ask(empty(decide.GRPCOptions()...)))
-	b.Run("sluice", ask(strings.TrimPrefix(serve(b).URL(server.Envoy), "http://")))
+	b.Run("empty", ask(empty(b, "grpc")))
+	b.Run("empty-with-sluice's-options", ask(empty(b, "grpc-tuned")))
+	b.Run("sluice", ask(serve(b, "envoy")))
 }
 
 func BenchmarkCheck(b *testing.B) {
@@ -129,8 +114,6 @@ func BenchmarkCheck(b *testing.B) {
 			})
 		}
 	}
-	empty := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	defer empty.Close()
-	b.Run("empty", ask(empty.URL))
-	b.Run("sluice", ask(serve(b).URL(server.Decide)))
+	b.Run("empty", ask("http://"+empty(b, "http")))
+	b.Run("sluice", ask("http://"+serve(b, "listen")))
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -23,14 +24,11 @@ func sluicePolicy(b *testing.B, s setup) []string {
 }
 
 func bareProxy(b *testing.B, s setup) []string {
-	if s.rate == refusing {
-		b.Skip("it has no limits")
-	}
 	path := filepath.Join(b.TempDir(), "bareproxy")
 	if out, err := exec.Command("go", "build", "-o", path, "./bareproxy").CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, out)
 	}
-	return []string{path, s.listen, s.upstream}
+	return []string{path, s.listen, s.upstream, strconv.FormatBool(s.rate == refusing)}
 }
 
 func traefik(b *testing.B, s setup) []string {
