@@ -43,15 +43,26 @@ func startTrial(t *testing.T, connect func(...Option) *Store) *trial {
 	var callers sync.WaitGroup
 	tr.stop = func() { cancel(); callers.Wait() }
 	t.Cleanup(tr.stop)
+	// Waits are counted in ticks, which stop when a busy machine stalls the whole process.
+	const tick = 10 * time.Millisecond
+	var ticks atomic.Int64
+	callers.Go(func() {
+		for pace := time.Tick(tick); ctx.Err() == nil; <-pace {
+			ticks.Add(1)
+		}
+	})
 	for range 8 {
 		callers.Go(func() {
-			for pace := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-pace {
-				id := tr.sent.Add(1)
+			for pace := time.Tick(tick); ctx.Err() == nil; <-pace {
+				id, began := tr.sent.Add(1), ticks.Load()
 				if d, err := tr.lim.Allow(context.Background(), fmt.Sprint(id)); err != nil || !d.Allowed {
 					t.Errorf("request %d: %+v, %v", id, d, err)
 				} else if !d.Degraded {
 					tr.admitted.Store(id, true)
 					tr.exact.Add(1)
+				}
+				if waited := time.Duration(ticks.Load()-began) * tick; waited > 2*faultTimeout {
+					t.Errorf("request %d waited %v, with a timeout of %v", id, waited, faultTimeout)
 				}
 			}
 		})
