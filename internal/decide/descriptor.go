@@ -131,7 +131,7 @@ func (d *descriptor) binding() *engine.Item {
 
 func respond(set *rules.Set, descriptors []descriptor) (*rls.RateLimitResponse, error) {
 	resp := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK}
-	header := make(http.Header, 6)
+	header := http.Header{}
 	var decisions []*engine.Decision
 	for i := range descriptors {
 		d := &descriptors[i]

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -15,7 +16,6 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/rules"
 )
@@ -49,7 +49,9 @@ type envoyService struct {
 func (s *envoyService) caller(ctx context.Context) (netip.Addr, error) {
 	var addr netip.Addr
 	if p, ok := peer.FromContext(ctx); ok {
-		addr, _ = clientip.ParseAddr(p.Addr.String())
+		if tcp, ok := p.Addr.(*net.TCPAddr); ok {
+			addr = tcp.AddrPort().Addr().WithZone("").Unmap()
+		}
 	}
 	credentials := metadata.ValueFromIncomingContext(ctx, "authorization")
 	for _, token := range metadata.ValueFromIncomingContext(ctx, "sluice-token") {
