@@ -37,7 +37,7 @@ type trial struct {
 
 func startTrial(t *testing.T, connect func(...Option) *Store) *trial {
 	tr := &trial{T: t, witness: &witness{}}
-	tr.store = connect(WithTimeout(faultTimeout), tr.option)
+	tr.store = connect(WithTimeout(faultTimeout), tr.option())
 	tr.lim = limiter(t, tr.store, "load", sluice.Per(10, year))
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	var callers sync.WaitGroup

@@ -38,7 +38,7 @@ func open(t testing.TB, url string, options ...Option) *Store {
 // openAt gives a store that decides on the given clock, and always asks Redis.
 func openAt(t testing.TB, url string, clock func() time.Time, options ...Option) store.Store {
 	t.Helper()
-	s := open(t, url, append(options, func(s *settings) { s.clock = clock })...)
+	s := open(t, url, append(options, Option{func(s *settings) { s.clock = clock }})...)
 	s.remote.refusals.off = true
 	return s.remote
 }
@@ -92,9 +92,9 @@ func (w *witness) logged(text string) int64 {
 	return int64(strings.Count(w.log.String(), text))
 }
 
-func (w *witness) option(s *settings) {
-	WithLogger(slog.New(slog.NewTextHandler(w, nil)))(s)
-	WithObserver(&sluice.Observer{
+func (w *witness) option() Option {
+	logger := WithLogger(slog.New(slog.NewTextHandler(w, nil)))
+	observer := WithObserver(&sluice.Observer{
 		Store: func(e sluice.StoreEvent) {
 			if w.trips.Add(1); e.Err != nil {
 				w.errors.Add(1)
@@ -107,5 +107,9 @@ func (w *witness) option(s *settings) {
 				w.closings.Add(1)
 			}
 		},
-	})(s)
+	})
+	return Option{func(s *settings) {
+		logger.apply(s)
+		observer.apply(s)
+	}}
 }

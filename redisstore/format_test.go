@@ -132,7 +132,7 @@ func TestAnUnreadableKeyAffectsOnlyItsOwnClient(t *testing.T) {
 		for _, damage := range [][]any{{"set", "short"}, {"set", strings.Repeat("text", 32)}, {"lpush", "another type"}} {
 			must(t, server.Client().FlushAll(ctx).Err())
 			w := &witness{}
-			lim := limiter(t, open(t, server.URL(), w.option), "api", limit, sluice.OnFailure(sluice.FailClosed))
+			lim := limiter(t, open(t, server.URL(), w.option()), "api", limit, sluice.OnFailure(sluice.FailClosed))
 			reserve := func(key string) sluice.Outcome {
 				r, err := sluice.Reserve(ctx, lim.Charge(key, 1))
 				if err != nil {

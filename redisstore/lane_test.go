@@ -16,7 +16,7 @@ import (
 func TestCallersWhoLeaveAreNotChargedAndDoNotOpenTheBreaker(t *testing.T) {
 	t.Parallel()
 	server, w := redistest.Start(t), &witness{}
-	lim := limiter(t, open(t, server.URL(), w.option), "api", sluice.Per(10, year), sluice.Concurrent(10))
+	lim := limiter(t, open(t, server.URL(), w.option()), "api", sluice.Per(10, year), sluice.Concurrent(10))
 	server.Freeze()
 	for range 2 * strikes {
 		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
@@ -35,7 +35,7 @@ func TestCallersWhoLeaveAreNotChargedAndDoNotOpenTheBreaker(t *testing.T) {
 func TestWaitingCallsShareRoundTripsAndTheQueueIsBounded(t *testing.T) {
 	t.Parallel()
 	server, w := redistest.Start(t), &witness{}
-	lim := limiter(t, open(t, server.URL(), w.option), "api", sluice.Per(1e6, year), sluice.OnFailure(sluice.FailClosed))
+	lim := limiter(t, open(t, server.URL(), w.option()), "api", sluice.Per(1e6, year), sluice.OnFailure(sluice.FailClosed))
 	server.Freeze()
 	const calls = queueSize + 1000
 	var turnedAway atomic.Int64

@@ -138,7 +138,7 @@ func TestAUnixSocket(t *testing.T) {
 func TestAServerThatIsDownDoesNotStopTheStart(t *testing.T) {
 	server, w := redistest.Start(t), &witness{}
 	server.Kill()
-	lim := limiter(t, open(t, "redis://default:hunter2@"+server.Addr, w.option), "api", sluice.Per(5, year))
+	lim := limiter(t, open(t, "redis://default:hunter2@"+server.Addr, w.option()), "api", sluice.Per(5, year))
 	if d := allow(t, lim, "alice"); !d.Allowed || !d.Degraded || w.logged("is unavailable") != 1 || w.logged("hunter2") != 0 {
 		t.Errorf("%+v, log %s", d, &w.log)
 	}

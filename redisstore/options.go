@@ -6,17 +6,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 )
 
 // An Option changes a setting of a Store.
-type Option func(*settings)
+type Option struct{ apply func(*settings) }
 
 type settings struct {
 	prefix, secret string
 	timeout, lease time.Duration
 	log            *slog.Logger
-	observer       *observe.Observer
+	observer       *sluice.Observer
 	clock          func() time.Time // replaces Redis's clock in tests
 }
 
@@ -24,45 +24,47 @@ type settings struct {
 // mode decides. The default is 100 ms. A call whose context is cancelled may
 // still wait that long, if it is alone or spans the slots of a Cluster.
 func WithTimeout(timeout time.Duration) Option {
-	return func(s *settings) { s.timeout = timeout }
+	return Option{func(s *settings) { s.timeout = timeout }}
 }
 
 // WithPrefix sets what every key begins with, before a colon. The default is
 // "sluice". Stores with different prefixes share nothing.
 func WithPrefix(prefix string) Option {
-	return func(s *settings) { s.prefix = strings.TrimSuffix(prefix, ":") }
+	return Option{func(s *settings) { s.prefix = strings.TrimSuffix(prefix, ":") }}
 }
 
 // WithKeySecret names keys by an HMAC under the secret, not by a plain hash, so
 // that whoever can read Redis cannot try out addresses to see who called. Every
 // instance needs the same secret, and a new one renews every quota.
 func WithKeySecret(secret string) Option {
-	return func(s *settings) { s.secret = secret }
+	return Option{func(s *settings) { s.secret = secret }}
 }
 
 // WithLease sets how long the concurrency slots of a process that has died stay
 // taken. A live process renews its slots every third of this time. The default
 // is 15 s.
 func WithLease(lease time.Duration) Option {
-	return func(s *settings) { s.lease = lease }
+	return Option{func(s *settings) { s.lease = lease }}
 }
 
 // WithLogger sets where outages and unreadable keys are logged. The default is
 // [slog.Default].
 func WithLogger(log *slog.Logger) Option {
-	return func(s *settings) { s.log = log }
+	return Option{func(s *settings) { s.log = log }}
 }
 
 // WithObserver reports each round trip and each change of the circuit breaker
-// to an observer, the same type that sluice.WithObserver takes.
-func WithObserver(observer *observe.Observer) Option {
-	return func(s *settings) { s.observer = observer }
+// to observer.
+func WithObserver(observer *sluice.Observer) Option {
+	return Option{func(s *settings) { s.observer = observer }}
 }
 
 func newSettings(options []Option) (settings, error) {
 	s := settings{prefix: "sluice", timeout: 100 * time.Millisecond, lease: 15 * time.Second}
 	for _, option := range options {
-		option(&s)
+		if option.apply != nil {
+			option.apply(&s)
+		}
 	}
 	if s.log == nil {
 		s.log = slog.Default()

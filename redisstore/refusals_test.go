@@ -13,7 +13,7 @@ import (
 
 func TestAFloodFromARefusedClientStaysAwayFromRedis(t *testing.T) {
 	w := &witness{}
-	lim := limiter(t, open(t, redistest.Start(t).URL(), w.option), "api", sluice.Per(3, year))
+	lim := limiter(t, open(t, redistest.Start(t).URL(), w.option()), "api", sluice.Per(3, year))
 	const flood = 20_000
 	for i := range flood {
 		if d := allow(t, lim, "mallory"); d.Allowed != (i < 3) || d.Degraded {
