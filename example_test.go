@@ -82,3 +82,18 @@ func ExampleParseLimit() {
 	// 10000/d
 	// invalid rate "100/M": a capital M could be a minute or a month: write m or month
 }
+
+func ExampleObserver() {
+	observer := &sluice.Observer{Request: func(e sluice.RequestEvent) {
+		if e.Outcome == sluice.EventRefused {
+			fmt.Println(e.Client, "is over", e.Rule, e.Limit)
+		}
+	}}
+	lim, _ := sluice.New("api", sluice.PerMinute(1), sluice.WithObserver(observer))
+	for range 2 {
+		if _, err := lim.Allow(context.Background(), "alice"); err != nil {
+			log.Fatal(err)
+		}
+	}
+	// Output: alice is over api 60s
+}
