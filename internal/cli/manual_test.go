@@ -13,6 +13,14 @@ import (
 	"github.com/sluice/sluice/internal/testprog"
 )
 
+func manualPages(t *testing.T) []string {
+	pages, err := filepath.Glob("docs/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return append(pages, "README.md")
+}
+
 // shownIn returns the first group of each match of pattern in a page.
 func shownIn(t *testing.T, page, pattern string) (found []string) {
 	text, err := os.ReadFile(page)
@@ -66,14 +74,43 @@ func TestPoliciesOfTheReadmeAndDeploymentsAreValid(t *testing.T) {
 	}
 }
 
-func TestGoOfTheReadmeCompiles(t *testing.T) {
+// goAround declares what the Go of the manual takes for granted.
+const goAround = `package manual
+import (
+	"context"; "log"; "net/http"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/httpclient"
+	"github.com/sluice/sluice/httplimit"
+	"github.com/sluice/sluice/llm"
+	"github.com/sluice/sluice/policy"
+	"github.com/sluice/sluice/promlimit"
+)
+var (
+	ctx                 context.Context
+	handler, api, model http.Handler
+	authenticate        func(http.Handler) http.Handler
+	accountFrom         func(context.Context) struct{ ID, Plan string }
+	// The real SDK takes minutes to compile.
+	openai struct{ NewClient func(any) any }
+	option struct{ WithHTTPClient func(*http.Client) any }
+)
+func use(...any) error { return nil }
+`
+
+func TestGoOfTheManualCompiles(t *testing.T) {
 	t.Chdir(testprog.Root())
-	file := filepath.Join(t.TempDir(), "readme.go")
-	source := `package readme
-import ("net/http"; "github.com/sluice/sluice"; "github.com/sluice/sluice/httplimit")
-func _(handler http.Handler) error {
-` + shownIn(t, "README.md", "(?s)```go\n(.*?)```")[0] + "return nil }"
-	if err := os.WriteFile(file, []byte(source), 0o600); err != nil {
+	leftUnused := map[string]string{
+		"client.md": "sdk, err", "library.md": "d, err", "llm.md": "handler, err", "operations.md": "limiter, err", "rules.md": "handler",
+	}
+	source := []string{goAround}
+	for _, page := range manualPages(t) {
+		for _, code := range shownIn(t, page, "(?s)```go\n(.*?)```") {
+			source = append(source, "func _() error {", code, "return use("+leftUnused[filepath.Base(page)]+") }")
+		}
+	}
+	file := filepath.Join(t.TempDir(), "manual.go")
+	if err := os.WriteFile(file, []byte(strings.Join(source, "\n")), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if out, err := exec.Command("go", "build", file).CombinedOutput(); err != nil {
@@ -83,11 +120,7 @@ func _(handler http.Handler) error {
 
 func TestLinksOfTheManualLeadSomewhere(t *testing.T) {
 	t.Chdir(testprog.Root())
-	pages, err := filepath.Glob("docs/*.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, page := range append(pages, "README.md") {
+	for _, page := range manualPages(t) {
 		for _, target := range shownIn(t, page, `\]\(([\w./-]+)[#)]`) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), target)); err != nil {
 				t.Errorf("%s links to %s, which does not exist", page, target)
