@@ -153,11 +153,3 @@ func (p *Page) Prefer(scheme string) {
 	})
 	p.check("setting the colour scheme", err)
 }
-
-// Screenshot writes the whole page to a PNG file.
-func (p *Page) Screenshot(path string) {
-	p.t.Helper()
-	png, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
-	p.check("taking a screenshot", err)
-	p.check("saving the screenshot", os.WriteFile(path, png, 0o600))
-}

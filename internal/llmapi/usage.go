@@ -9,13 +9,6 @@ type Usage struct {
 	Output int64 // reasoning included
 }
 
-// ReadUsage reads one usage object of an API.
-func ReadUsage(api API, object gjson.Result) Usage {
-	var r report
-	r.merge(api, object)
-	return r.usage(api)
-}
-
 // A report holds a reply's counts as its API states them. Streams report
 // running totals and may leave fields out, so each field keeps its last value.
 type report struct {
