@@ -45,6 +45,22 @@ func TestADecisionDescribesTheBindingLimit(t *testing.T) {
 	})
 }
 
+func TestAMonthlyLimitRenewsOnTheFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2000, time.February, 27, 0, 0, 0, 0, time.UTC)))
+		lim := limiter(t, sluice.PerMonth(2))
+		if d, err := lim.AllowN(t.Context(), "key", 2); err != nil || !d.Allowed {
+			t.Fatalf("got %+v, %v", d, err)
+		}
+		const untilMarch = 72 * time.Hour // 2000 is a leap year
+		if d, err := lim.Allow(t.Context(), "key"); err != nil || d.Allowed || d.RetryAfter != untilMarch {
+			t.Fatalf("got %+v, %v", d, err)
+		}
+		time.Sleep(untilMarch)
+		hasLeft(t, lim, 2)
+	})
+}
+
 func TestCostsAtTheEdges(t *testing.T) {
 	lim := limiter(t, sluice.PerDay(10))
 	for cost, want := range map[int64]sluice.Outcome{0: sluice.Allowed, 11: sluice.TooCostly, math.MaxInt64: sluice.TooCostly} {

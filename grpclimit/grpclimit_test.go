@@ -79,6 +79,12 @@ func TestARefusalSaysWhenToRetry(t *testing.T) {
 	call(t, client, codes.ResourceExhausted, "x-forwarded-for", "203.0.113.2")
 }
 
+func TestByIPReplacesAnEarlierKey(t *testing.T) {
+	client := serve(t, sluice.PerHour(1), grpclimit.ByMetadata("X-User"), grpclimit.ByIP())
+	call(t, client, codes.OK, "x-user", "a")
+	call(t, client, codes.ResourceExhausted, "x-user", "b")
+}
+
 func TestAClientsRetryPolicyStillApplies(t *testing.T) {
 	var attempts atomic.Int64
 	client := serve(t, sluice.PerHour(2), grpclimit.WithCost(func(context.Context, string) int64 { attempts.Add(1); return 1 }))

@@ -124,6 +124,15 @@ func TestAClientCannotChooseItsKey(t *testing.T) {
 	}
 }
 
+func TestOnlyATrustedProxyMayUseTheAddressHeader(t *testing.T) {
+	h := httplimit.Handler(silent(), limiter(t, sluice.PerHour(1)),
+		httplimit.WithTrustedProxies(netip.MustParsePrefix("10.0.0.0/8")), httplimit.WithAddressHeader("x-real-ip"))
+	has(t, send(h, "GET", "Peer", "10.0.0.1:1", "X-Real-IP", "203.0.113.1"), 200)
+	has(t, send(h, "GET", "Peer", "10.0.0.1:1", "X-Real-IP", "203.0.113.2"), 200)
+	has(t, send(h, "GET", "Peer", "10.0.0.2:1", "X-Real-IP", "203.0.113.2", "X-Forwarded-For", "203.0.113.3"), 429)
+	has(t, send(h, "GET", "Peer", "203.0.113.1:1", "X-Real-IP", "203.0.113.4"), 429)
+}
+
 func TestPreflightsAndSkippedRequestsSpendNothing(t *testing.T) {
 	h := httplimit.Middleware(limiter(t, sluice.PerHour(1)), httplimit.WithCORS("https://app.example"),
 		httplimit.Skip(func(r *http.Request) bool { return r.Method == http.MethodHead }))(silent())
