@@ -97,7 +97,7 @@ type Retry struct {
 
 // A Fallback is a call moved from one target to the next.
 type Fallback struct {
-	// From and To are the hosts of the configured targets.
+	// From and To are the names of the configured targets.
 	From, To string
 }
 
