@@ -47,10 +47,7 @@ rules: [{name: api, limits: [100000/h]}]`), 0o600))
 
 // empty runs a service that does nothing, and returns its address.
 func empty(b *testing.B, kind string) string {
-	address, path := testprog.FreeAddr(b), filepath.Join(b.TempDir(), "empty")
-	if out, err := exec.Command("go", "build", "-o", path, "./empty").CombinedOutput(); err != nil {
-		b.Fatalf("%v\n%s", err, out)
-	}
+	address, path := testprog.FreeAddr(b), testprog.Build(b, "./empty")
 	testprog.Start(b, exec.Command(path, kind, address)).WaitListening(address)
 	return address
 }

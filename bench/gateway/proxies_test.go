@@ -2,7 +2,6 @@ package gateway_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -24,11 +23,7 @@ func sluicePolicy(b *testing.B, s setup) []string {
 }
 
 func bareProxy(b *testing.B, s setup) []string {
-	path := filepath.Join(b.TempDir(), "bareproxy")
-	if out, err := exec.Command("go", "build", "-o", path, "./bareproxy").CombinedOutput(); err != nil {
-		b.Fatalf("%v\n%s", err, out)
-	}
-	return []string{path, s.listen, s.upstream, strconv.FormatBool(s.rate == refusing)}
+	return []string{testprog.Build(b, "./bareproxy"), s.listen, s.upstream, strconv.FormatBool(s.rate == refusing)}
 }
 
 func traefik(b *testing.B, s setup) []string {

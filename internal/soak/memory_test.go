@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"testing"
@@ -40,10 +39,7 @@ func (c memoryCap) check(t *testing.T, p *testprog.Process) {
 
 func TestFloodOfKeys(t *testing.T) {
 	// A program of its own, since the race detector would multiply the memory of this one.
-	program := filepath.Join(t.TempDir(), "keys")
-	if out, err := exec.Command("go", "build", "-o", program, "./testdata/keys").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	program := testprog.Build(t, "./testdata/keys")
 	store, limit := byForm(4*mib, 256*mib), byForm[memoryCap](32, 512)
 	for algorithm, keys := range map[sluice.Algorithm]int{
 		sluice.TokenBucket: byForm(1_000_000, 10_000_000),

@@ -52,6 +52,17 @@ func Samples(t testing.TB, elem ...string) string {
 	return filepath.Join(append([]string{dir}, elem...)...)
 }
 
+// Build compiles a main package, named relative to the test's directory, and
+// returns the path of a program that lasts as long as the test.
+func Build(t testing.TB, pkg string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), filepath.Base(pkg))
+	if out, err := exec.Command("go", "build", "-o", path, pkg).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return path
+}
+
 // Sluice returns the path of the sluice binary, built from this checkout.
 func Sluice(t testing.TB) string {
 	t.Helper()
