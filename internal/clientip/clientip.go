@@ -31,8 +31,11 @@ func ParseAddr(text string) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, fmt.Errorf("%.60q is not an IP address: write one such as 203.0.113.7 or 2001:db8::1", text)
 	}
-	return addr.WithZone("").Unmap(), nil
+	return Canonical(addr), nil
 }
+
+// Canonical is addr in the form that ranges and keys use: no zone, and mapped IPv4 unmapped.
+func Canonical(addr netip.Addr) netip.Addr { return addr.WithZone("").Unmap() }
 
 // ParsePrefix reads a range, or a bare address as the range of itself.
 func ParsePrefix(text string) (netip.Prefix, error) {

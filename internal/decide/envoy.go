@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/rules"
 )
@@ -50,7 +51,7 @@ func (s *envoyService) caller(ctx context.Context) (netip.Addr, error) {
 	var addr netip.Addr
 	if p, ok := peer.FromContext(ctx); ok {
 		if tcp, ok := p.Addr.(*net.TCPAddr); ok {
-			addr = tcp.AddrPort().Addr().WithZone("").Unmap()
+			addr = clientip.Canonical(tcp.AddrPort().Addr())
 		}
 	}
 	credentials := metadata.ValueFromIncomingContext(ctx, "authorization")

@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/config"
 )
 
@@ -146,7 +147,7 @@ func (r *Resolver) fromCredential(ctx context.Context, key string) (Client, erro
 }
 
 func (r *Resolver) isProxy(peer netip.Addr) bool {
-	peer = peer.Unmap().WithZone("")
+	peer = clientip.Canonical(peer)
 	return r.config.Headers != nil && slices.ContainsFunc(r.config.Headers.From, func(p netip.Prefix) bool { return p.Contains(peer) })
 }
 
