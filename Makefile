@@ -44,7 +44,7 @@ soak:
 
 # Records the exported API in api.txt, which the tests compare against.
 api:
-	go test ./internal/apitest -update
+	go -C e2e test ./goapi -run ExportedAPI -update
 
 # Archives for every platform, with checksums, in dist/.
 dist:

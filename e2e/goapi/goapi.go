@@ -1,8 +1,8 @@
-// Package apitest_test compares the exported Go API with its record, api.txt.
-package apitest_test
+// Package goapi lists the exported Go API of the root module, for the tests
+// that compare it with a record.
+package goapi
 
 import (
-	"flag"
 	"fmt"
 	"go/importer"
 	"go/token"
@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,42 +18,69 @@ import (
 	"github.com/sluice/sluice/internal/testprog"
 )
 
-var update = flag.Bool("update", false, "rewrite api.txt")
+// An API is what the public packages export.
+type API struct {
+	// Lines has a line for each thing that a program can refer to, sorted.
+	Lines []string
+	// Comparable names the types that work with == and as map keys.
+	Comparable []string
+	// Aliases gives the public name of each internal type that has one.
+	Aliases map[string]string
+}
 
-func TestExportedAPIIsAsRecorded(t *testing.T) {
-	var api listing
+// Load compiles the public packages and lists what they export.
+func Load(t testing.TB) API {
+	api := API{Aliases: map[string]string{}}
+	var lines listing
 	for _, pkg := range publicPackages(t) {
-		api.addPackage(pkg)
+		lines.addPackage(pkg)
+		api.addTypes(pkg)
 	}
-	slices.Sort(api)
-	path := filepath.Join(testprog.Root(), "api.txt")
-	if *update {
-		if err := os.WriteFile(path, []byte(strings.Join(api, "\n")+"\n"), 0o644); err != nil {
-			t.Fatal(err)
+	api.Lines = WithPublicNames(lines, api.Aliases)
+	slices.Sort(api.Lines)
+	return api
+}
+
+func (api *API) addTypes(pkg *types.Package) {
+	for _, id := range pkg.Scope().Names() {
+		object, isType := pkg.Scope().Lookup(id).(*types.TypeName)
+		if !isType || !object.Exported() {
+			continue
 		}
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
-	for _, line := range recorded {
-		if !slices.Contains(api, line) {
-			t.Errorf("removed or changed, which breaks programs that use it: %s", line)
+		name := pkg.Name() + "." + id
+		if types.Comparable(object.Type()) {
+			api.Comparable = append(api.Comparable, name)
 		}
-	}
-	for _, line := range api {
-		if !slices.Contains(recorded, line) {
-			t.Errorf("new; run \"make api\" to promise it: %s", line)
+		declared, isNamed := types.Unalias(object.Type()).(*types.Named)
+		if isNamed && strings.Contains(declared.String(), "/internal/") {
+			api.Aliases[describe(declared)] = name
 		}
 	}
 }
 
-func publicPackages(t *testing.T) (public []*types.Package) {
-	paths := slices.DeleteFunc(goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."),
+// WithPublicNames writes internal types by the names that programs know them
+// by, so that a line stays the same when a declaration moves.
+func WithPublicNames(lines []string, aliases map[string]string) []string {
+	qualified := regexp.MustCompile(`\w+\.\w+`)
+	publicName := func(name string) string {
+		if public, ok := aliases[name]; ok {
+			return public
+		}
+		return name
+	}
+	var renamed []string
+	for _, line := range lines {
+		subject, description, _ := strings.Cut(line, " ")
+		renamed = append(renamed, subject+" "+qualified.ReplaceAllStringFunc(description, publicName))
+	}
+	return renamed
+}
+
+func publicPackages(t testing.TB) (public []*types.Package) {
+	paths := slices.DeleteFunc(GoList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."),
 		regexp.MustCompile(`/(internal|examples)(/|$)`).MatchString)
 	compiled := map[string]string{}
-	for _, line := range goList(t, append([]string{"-export", "-f", "{{.ImportPath}}={{.Export}}"}, paths...)...) {
+	for _, line := range GoList(t, append([]string{"-export", "-f", "{{.ImportPath}}={{.Export}}"}, paths...)...) {
 		path, file, _ := strings.Cut(line, "=")
 		compiled[path] = file
 	}
@@ -69,7 +95,8 @@ func publicPackages(t *testing.T) (public []*types.Package) {
 	return public
 }
 
-func goList(t *testing.T, args ...string) []string {
+// GoList runs "go list" in the root module and returns the lines it prints.
+func GoList(t testing.TB, args ...string) []string {
 	cmd := exec.Command("go", append([]string{"list"}, args...)...)
 	cmd.Dir, cmd.Stderr = testprog.Root(), t.Output()
 	out, err := cmd.Output()

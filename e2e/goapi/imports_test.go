@@ -1,9 +1,11 @@
-package apitest_test
+package goapi_test
 
 import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/e2e/goapi"
 )
 
 const module = "github.com/sluice/sluice"
@@ -30,7 +32,7 @@ func layerOf(path string) int {
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	for _, line := range goList(t, "-deps", "-f", `{{.ImportPath}}={{join .Imports ","}}`, "./cmd/sluice", "./policy", "./httpclient", "./llm", "./grpclimit") {
+	for _, line := range goapi.GoList(t, "-deps", "-f", `{{.ImportPath}}={{join .Imports ","}}`, "./cmd/sluice", "./policy", "./httpclient", "./llm", "./grpclimit") {
 		path, imports, _ := strings.Cut(line, "=")
 		if !strings.HasPrefix(path, module) {
 			continue
@@ -47,7 +49,7 @@ func TestImportsPointOneWay(t *testing.T) {
 }
 
 func TestTheCoreLinksOnlyTheStandardLibrary(t *testing.T) {
-	for _, path := range goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".", "./httplimit") {
+	for _, path := range goapi.GoList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".", "./httplimit") {
 		if !strings.HasPrefix(path, module) {
 			t.Errorf("sluice or httplimit links %s", path)
 		}
