@@ -5,7 +5,7 @@ import (
 	"reflect"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 // An Option of New is a Limit, or comes from one of the functions below.

@@ -33,7 +33,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
 )
 
 // UnaryServerInterceptor limits unary calls. Without a By option it keys them by
@@ -107,7 +107,7 @@ func (g *gate) pass(ctx context.Context, method string, serve func(limits metada
 	defer func() { _ = r.Settle(ctx) }() // the store reports its own failures, and a lease runs out
 
 	header, md := http.Header{}, metadata.MD{}
-	wire.Style{}.SetHeaders(header, &r.Decision)
+	httpreply.Style{}.SetHeaders(header, &r.Decision)
 	for name, values := range header {
 		md[strings.ToLower(name)] = values
 	}
@@ -137,7 +137,7 @@ func refusal(d *engine.Decision) error {
 	if d.Outcome == engine.Unavailable {
 		code = codes.Unavailable
 	}
-	s := status.New(code, wire.Style{}.Refusal(d).Message)
+	s := status.New(code, httpreply.Style{}.Refusal(d).Message)
 	if d.Outcome == engine.Refused {
 		s, _ = s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(d.RetryAfter)}) // it fails only for OK
 	}

@@ -20,7 +20,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/grpclimit"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 // retries has the client try a call twice, if it is refused or finds no such service.

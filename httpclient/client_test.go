@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/httpclient"
-	"github.com/sluice/sluice/internal/redistest"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 	"github.com/sluice/sluice/redisstore"
 )
 

@@ -22,14 +22,14 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
 )
 
 // Handler limits the requests to next. Without a By option it keys them by
 // client address. A nil lim limits nothing, unless WithLimiter chooses one.
 func Handler(next http.Handler, lim *sluice.Limiter, options ...Option) http.Handler {
 	h := &handler{next: next, limiter: func(*http.Request) *sluice.Limiter { return lim }}
-	h.meter, _ = next.(wire.Meter)
+	h.meter, _ = next.(httpreply.Meter)
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(h)
@@ -45,15 +45,15 @@ func Middleware(lim *sluice.Limiter, options ...Option) func(http.Handler) http.
 
 type handler struct {
 	next     http.Handler
-	meter    wire.Meter // next, if its requests cost tokens
+	meter    httpreply.Meter // next, if its requests cost tokens
 	limiter  func(*http.Request) *sluice.Limiter
 	key      func(*http.Request) string
 	cost     func(*http.Request) int64
 	skips    []func(*http.Request) bool
 	resolver clientip.Resolver
-	style    wire.Style
+	style    httpreply.Style
 	origins  []string
-	queued   wire.Room // the bodies read ahead
+	queued   httpreply.Room // the bodies read ahead
 	logged   atomic.Bool
 }
 
@@ -83,7 +83,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, r, h.style.Refusal(&reservation.Decision), &reservation.Decision)
 		return
 	}
-	if r, err = wire.Hold(r, reservation, &h.queued); err != nil {
+	if r, err = httpreply.Hold(r, reservation, &h.queued); err != nil {
 		h.fail(w, r, err)
 		return
 	}
@@ -100,7 +100,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) limiterFor(r *http.Request) *sluice.Limiter {
-	if wire.IsPreflight(r) {
+	if httpreply.IsPreflight(r) {
 		return nil
 	}
 	for _, skip := range h.skips {
@@ -120,11 +120,11 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if !h.logged.Swap(true) {
 		slog.ErrorContext(r.Context(), "httplimit cannot decide a request; further errors are not logged", "error", err)
 	}
-	h.refuse(w, r, wire.Refusal{Status: http.StatusInternalServerError, Code: "RATE_LIMITER_ERROR", Message: err.Error()}, nil)
+	h.refuse(w, r, httpreply.Refusal{Status: http.StatusInternalServerError, Code: "RATE_LIMITER_ERROR", Message: err.Error()}, nil)
 }
 
-func (h *handler) refuse(w http.ResponseWriter, r *http.Request, refusal wire.Refusal, d *engine.Decision) {
-	wire.AllowOrigin(w.Header(), r.Header.Get("Origin"), h.origins)
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, refusal httpreply.Refusal, d *engine.Decision) {
+	httpreply.AllowOrigin(w.Header(), r.Header.Get("Origin"), h.origins)
 	if h.meter != nil {
 		h.meter.Refuse(w, r, h.style, refusal, d)
 		return

@@ -24,9 +24,9 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/httplimit"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/tokens"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/llm/tokenizer"
 )
 
 // Handler limits the calls to next by requests and tokens together. Requests
@@ -42,14 +42,14 @@ func Handler(next http.Handler, lim *sluice.Limiter, o Options, options ...httpl
 	if err != nil {
 		return nil, err
 	}
-	tokens.Load()
+	tokenizer.Load()
 	limited := httplimit.Handler(metered{next, settings}, lim, options...)
 	buffers := new(meter.Buffers)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call, refusal := buffers.Open(r, settings)
 		defer call.Close()
 		if refusal != nil {
-			meter.Refuse(w, call.API, *refusal, wire.Style{})
+			meter.Refuse(w, call.API, *refusal, httpreply.Style{})
 			return
 		}
 		limited.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call)))
@@ -78,7 +78,7 @@ type metered struct {
 	options *meter.Options
 }
 
-var _ wire.Meter = metered{}
+var _ httpreply.Meter = metered{}
 
 // ServeHTTP gets the requests that are not limited.
 func (m metered) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -91,11 +91,11 @@ func (m metered) Price(r *http.Request, charge engine.Charge) engine.Cost {
 	return charges[0].Cost
 }
 
-func (m metered) Refuse(w http.ResponseWriter, r *http.Request, style wire.Style, refusal wire.Refusal, d *engine.Decision) {
+func (m metered) Refuse(w http.ResponseWriter, r *http.Request, style httpreply.Style, refusal httpreply.Refusal, d *engine.Decision) {
 	meter.Refuse(w, callOf(r).API, refusal, style, d)
 }
 
-func (m metered) Serve(w http.ResponseWriter, r *http.Request, style wire.Style, reservation *engine.Reservation) {
+func (m metered) Serve(w http.ResponseWriter, r *http.Request, style httpreply.Style, reservation *engine.Reservation) {
 	admission := meter.Admission{
 		Style: style, Decisions: []*engine.Decision{&reservation.Decision},
 		Settle: func(_ int, actual []engine.Charge) {

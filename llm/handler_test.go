@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/httplimit"
-	"github.com/sluice/sluice/internal/fakellm"
+	"github.com/sluice/sluice/internal/llm/fakellm"
 	"github.com/sluice/sluice/llm"
 )
 

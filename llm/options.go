@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluice/sluice/internal/llmapi"
-	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/llm/meter"
 )
 
 // Options say how Handler counts tokens. They mirror the llm block of a

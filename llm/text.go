@@ -1,12 +1,12 @@
 package llm
 
 import (
-	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/llm/tokenizer"
 )
 
 // Count returns the number of tokens in text under o200k_base, the tokenizer
 // of OpenAI's models since GPT-4o. For other models it is an estimate.
-func Count(text string) int { return int(tokens.Count(text)) }
+func Count(text string) int { return int(tokenizer.Count(text)) }
 
 // A Chunk is a piece of a longer text.
 type Chunk struct {
@@ -26,7 +26,7 @@ type Chunk struct {
 // maxTokens, or if one character takes more than maxTokens (none takes over 4).
 func Split(text string, maxTokens, overlap int) ([]Chunk, error) {
 	var chunks []Chunk
-	for piece, err := range tokens.Split(text, maxTokens, overlap) {
+	for piece, err := range tokenizer.Split(text, maxTokens, overlap) {
 		if err != nil {
 			return nil, err
 		}

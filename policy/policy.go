@@ -23,9 +23,9 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/identity"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/identity"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // A Policy is a loaded policy file. It is safe for concurrent use.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 // CountKeys adds the keys that store holds in this process, and those it has

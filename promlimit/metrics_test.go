@@ -22,7 +22,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/observe"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 	"github.com/sluice/sluice/promlimit"
 )
 

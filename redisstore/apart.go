@@ -8,8 +8,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/internal/redisscript"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
 // together says whether one script can decide two entries.

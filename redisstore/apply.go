@@ -9,8 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/internal/observe"
-	"github.com/sluice/sluice/internal/redisscript"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
 // Apply implements store.Store.

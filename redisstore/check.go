@@ -12,8 +12,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/internal/redisscript"
-	"github.com/sluice/sluice/internal/redisurl"
+	"github.com/sluice/sluice/internal/store/redisscript"
+	"github.com/sluice/sluice/internal/store/redisurl"
 )
 
 // check tries the server once. It returns what only a change of settings can

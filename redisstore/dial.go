@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"github.com/sluice/sluice/internal/redisurl"
+	"github.com/sluice/sluice/internal/store/redisurl"
 )
 
 // newClient makes a client for the URL. It does not connect.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
 func must(t interface {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
 // testdata/v1.json is what the first release wrote: strings in hexadecimal, and

@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/internal/observe"
-	"github.com/sluice/sluice/internal/redisscript"
+	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/redistest"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
 func TestCallersWhoLeaveAreNotChargedAndDoNotOpenTheBreaker(t *testing.T) {

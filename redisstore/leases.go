@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/redisscript"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
 // leases is the concurrency slots that this process holds, by the id of their

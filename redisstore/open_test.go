@@ -18,7 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/redistest"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
 // works uses every algorithm and verb, and fails if Redis did not decide.

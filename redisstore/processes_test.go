@@ -15,7 +15,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/redistest"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
 const shared = 150

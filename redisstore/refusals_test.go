@@ -7,8 +7,8 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
 func TestAFloodFromARefusedClientStaysAwayFromRedis(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/redisscript"
+	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
 // A request is a script call between its caller and a lane. From the moment the

@@ -24,8 +24,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/redisscript"
-	"github.com/sluice/sluice/internal/redisurl"
+	"github.com/sluice/sluice/internal/store/redisscript"
+	"github.com/sluice/sluice/internal/store/redisurl"
 )
 
 // Store is a sluice.Store in Redis. It is safe for concurrent use, and one is

@@ -11,10 +11,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/memory"
-	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/internal/store/storetest"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
 const day = 24 * time.Hour

@@ -20,8 +20,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/sluice/sluice/internal/redistest"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/redistest"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 const callers, keyCount = 64, 10_000

@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/gateway"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 func startGateway(b *testing.B, limits string) string {

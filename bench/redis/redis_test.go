@@ -19,7 +19,7 @@ import (
 	ulule "github.com/ulule/limiter/v3/drivers/store/redis"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/redistest"
+	"github.com/sluice/sluice/internal/testkit/redistest"
 	"github.com/sluice/sluice/redisstore"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/e2e/goapi"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 var update = flag.Bool("update", false, "rewrite api.txt")

@@ -13,15 +13,15 @@ const module = "github.com/sluice/sluice"
 // layers is the table of docs/architecture.md, lowest first. A package may
 // import those of its own layer and below.
 var layers = []string{
-	"internal/algorithm internal/observe internal/store internal/memory",
+	"internal/algorithm internal/observe internal/store internal/store/memory",
 	"internal/engine",
-	". internal/wire internal/clientip internal/guard internal/match internal/sse internal/tokens internal/chart",
-	"httplimit grpclimit promlimit redisstore internal/redisscript internal/redisurl",
-	"llm internal/llmapi internal/meter",
-	"httpclient internal/outbound internal/feedback internal/translate",
-	"internal/config internal/identity internal/rules",
-	"policy internal/gateway internal/relay internal/decide internal/admin internal/replay internal/accesslog internal/explain internal/publish",
-	"internal/server internal/demo internal/fakellm internal/cli cmd/sluice",
+	". internal/httpreply internal/clientip internal/listenguard internal/policy/match internal/llm/sse internal/llm/tokenizer internal/chart",
+	"httplimit grpclimit promlimit redisstore internal/store/redisscript internal/store/redisurl",
+	"llm internal/llm/llmapi internal/llm/meter",
+	"httpclient internal/outbound internal/outbound/feedback internal/llm/translate",
+	"internal/policy/config internal/policy/identity internal/policy/rules",
+	"policy internal/gateway internal/gateway/upstreams internal/decide internal/admin internal/replay internal/replay/accesslog internal/cli/explain internal/cli/apidocs",
+	"internal/server internal/cli/demo internal/llm/fakellm internal/cli cmd/sluice",
 }
 
 func layerOf(path string) int {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/fakellm"
+	"github.com/sluice/sluice/internal/llm/fakellm"
 )
 
 func TestEveryPieceIsSummarised(t *testing.T) {

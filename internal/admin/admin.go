@@ -14,10 +14,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/guard"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/listenguard"
 	"github.com/sluice/sluice/internal/observe"
-	"github.com/sluice/sluice/internal/rules"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/promlimit"
 )
 
@@ -94,7 +94,7 @@ type route struct {
 type handler struct {
 	*Monitor
 	Instance
-	guard  *guard.Guard
+	guard  *listenguard.Guard
 	routes map[string]route
 	redis  bool // as at the start: a reload does not change the store
 }
@@ -103,7 +103,7 @@ type handler struct {
 // fails if that is beyond loopback and has no token.
 func (m *Monitor) Handler(instance Instance) (http.Handler, error) {
 	policy := instance.Enforcer.Current().Policy
-	g, err := guard.New("admin", string(policy.Admin.Listen), policy.Admin.Token.Reveal())
+	g, err := listenguard.New("admin", string(policy.Admin.Listen), policy.Admin.Token.Reveal())
 	if err != nil {
 		return nil, err
 	}
@@ -141,15 +141,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if refusal.Status == http.StatusUnauthorized {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="sluice admin"`)
 		}
-		wire.WriteError(w, refusal.Status, refusal.Code, refusal.Message)
+		httpreply.WriteError(w, refusal.Status, refusal.Code, refusal.Message)
 	case !found:
-		wire.WriteError(w, http.StatusNotFound, "NOT_FOUND",
+		httpreply.WriteError(w, http.StatusNotFound, "NOT_FOUND",
 			"The admin listener serves /, /metrics, /healthz, /readyz, /v1/usage, /v1/reset, /v1/top and /v1/policy.")
 	case r.Method == route.method, r.Method == http.MethodHead && route.method == http.MethodGet:
 		route.serve(w, r)
 	default:
 		w.Header().Set("Allow", route.method)
-		wire.WriteError(w, http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "Use "+route.method+".")
+		httpreply.WriteError(w, http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "Use "+route.method+".")
 	}
 }
 

@@ -13,9 +13,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/rules"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // ResetMessage is the message under which each reset is logged.
@@ -87,7 +87,7 @@ func readSubject(w http.ResponseWriter, r *http.Request) (string, rules.Key, *ru
 		Rule string    `json:"rule"`
 		Key  rules.Key `json:"key"`
 	}
-	if refusal := wire.ReadJSON(w, r, maxBody, &body); refusal != nil {
+	if refusal := httpreply.ReadJSON(w, r, maxBody, &body); refusal != nil {
 		refusal.Message += ` Send {"rule":"NAME","key":"CLIENT"}.`
 		return "", nil, &rules.Problem{Refusal: *refusal}
 	}
@@ -205,11 +205,11 @@ func (h *handler) policy(w http.ResponseWriter, _ *http.Request) {
 }
 
 func invalid(format string, args ...any) *rules.Problem {
-	return &rules.Problem{Refusal: wire.Refusal{Status: http.StatusBadRequest, Code: "INVALID_REQUEST", Message: fmt.Sprintf(format, args...)}}
+	return &rules.Problem{Refusal: httpreply.Refusal{Status: http.StatusBadRequest, Code: "INVALID_REQUEST", Message: fmt.Sprintf(format, args...)}}
 }
 
 func fail(w http.ResponseWriter, problem *rules.Problem) {
-	wire.WriteError(w, problem.Status, problem.Code, problem.Message)
+	httpreply.WriteError(w, problem.Status, problem.Code, problem.Message)
 }
 
 func writeJSON(w http.ResponseWriter, reply any) {

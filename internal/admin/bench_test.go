@@ -5,9 +5,9 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/observe"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // BenchmarkMonitor shows the time that a monitor adds to one decision, which is

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/decide"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 func TestDecisionsForOtherProxiesShowInTheMetrics(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/observe"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 func TestMetricsAfterKnownTraffic(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/chart"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 //go:embed page

@@ -10,8 +10,8 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sluice/sluice/internal/browsertest"
 	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/testkit/browsertest"
 )
 
 func TestAnOperatorUnblocksAClientByKeyboard(t *testing.T) {

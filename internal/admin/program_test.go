@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice/sluice/internal/fakellm"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/llm/fakellm"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 const token = "admin-secret-token"

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/redistest"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/redistest"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func sharing(redis *redistest.Server, onFailure string) string {

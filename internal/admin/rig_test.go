@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // The limits are slow, so that nothing refills while a test runs.

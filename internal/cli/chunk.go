@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/llm/tokenizer"
 )
 
 const maxChunkInput = 256 << 20
@@ -81,7 +81,7 @@ func printChunks(cmd *cobra.Command, text string, maxTokens, overlap int) error 
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
 	index := 0
-	for piece, err := range tokens.Split(text, maxTokens, overlap) {
+	for piece, err := range tokenizer.Split(text, maxTokens, overlap) {
 		if err := errors.Join(err, cmd.Context().Err()); err != nil {
 			return errors.Join(err, out.Flush())
 		}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/demo"
-	"github.com/sluice/sluice/internal/guard"
+	"github.com/sluice/sluice/internal/cli/demo"
+	"github.com/sluice/sluice/internal/listenguard"
 )
 
 func newDemo() *cobra.Command {
@@ -30,7 +30,7 @@ func newDemo() *cobra.Command {
 			if !cmd.Flags().Changed("admin") && !isFree(admin) {
 				admin = "127.0.0.1:0"
 			}
-			if err := options.Admin.UnmarshalText([]byte(admin)); err != nil || !guard.Loopback(admin) {
+			if err := options.Admin.UnmarshalText([]byte(admin)); err != nil || !listenguard.Loopback(admin) {
 				return usageErrorf("--admin: the demo has no admin token, so write a loopback address such as 127.0.0.1:9090")
 			}
 			ctx, stop := untilStopped(cmd.Context())

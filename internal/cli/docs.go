@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/publish"
+	"github.com/sluice/sluice/internal/cli/apidocs"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 func newDocs() *cobra.Command {
@@ -17,12 +17,12 @@ func newDocs() *cobra.Command {
 		Example: "  sluice docs --config policy.yaml > rate-limits.md\n  sluice docs --config policy.yaml --format openapi > rate-limits.json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			write := publish.Markdown
+			write := apidocs.Markdown
 			switch {
 			case path == "":
 				return usageErrorf("name the policy with --config FILE")
 			case format == "openapi":
-				write = publish.OpenAPI
+				write = apidocs.OpenAPI
 			case format != "markdown":
 				return usageErrorf("unknown --format %q; write markdown or openapi", format)
 			}

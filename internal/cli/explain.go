@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/sluice/sluice/internal/cli/explain"
 	"github.com/sluice/sluice/internal/clientip"
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/explain"
-	"github.com/sluice/sluice/internal/llmapi"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // sampleRequest is a request as flags describe it, in curl's spelling.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/cli"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 const explainedPolicy = `

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/cli"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func manualPages(t *testing.T) []string {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/accesslog"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/replay"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 type replayFlags struct {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 const replayLine = `192.0.2.1 - - [03/Mar/2025:12:00:00 +0000] "GET /api/a HTTP/1.1" 200 1` + "\n"

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clientip"
-	"github.com/sluice/sluice/internal/rules"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // question is the body of /v1/check and /v1/charge. It names a rule and key,
@@ -56,7 +56,7 @@ type answer struct {
 func (d *door) check(mode rules.Mode) func(http.ResponseWriter, *http.Request, *rules.Call) {
 	return func(w http.ResponseWriter, r *http.Request, c *rules.Call) {
 		var q question
-		refusal := wire.ReadJSON(w, r, MaxBody, &q)
+		refusal := httpreply.ReadJSON(w, r, MaxBody, &q)
 		if refusal == nil {
 			refusal = q.validate(mode)
 		}
@@ -76,7 +76,7 @@ func (d *door) check(mode rules.Mode) func(http.ResponseWriter, *http.Request, *
 		}
 		a := answer{Allowed: true, Degraded: c.Decision.Degraded}
 		if it := c.Binding(); it != nil {
-			a.Limit, a.Remaining, a.Reset = &it.Limit.Capacity, &it.Remaining, wire.UnixCeil(it.Reset)
+			a.Limit, a.Remaining, a.Reset = &it.Limit.Capacity, &it.Remaining, httpreply.UnixCeil(it.Reset)
 		}
 		if c.Queues() && mode == rules.Spend {
 			a.DelayMS = new(int64((c.Delay() + time.Millisecond - 1) / time.Millisecond))
@@ -87,7 +87,7 @@ func (d *door) check(mode rules.Mode) func(http.ResponseWriter, *http.Request, *
 	}
 }
 
-func (q *question) validate(mode rules.Mode) *wire.Refusal {
+func (q *question) validate(mode rules.Mode) *httpreply.Refusal {
 	named := q.Rule != "" || q.Key != nil || q.Plan != ""
 	described := q.Method != "" || q.Host != "" || q.Path != "" || q.IP != "" || q.Headers != nil
 	switch {
@@ -113,7 +113,7 @@ func orZero(n *int64) int64 {
 }
 
 // request is the described request. It is empty for a named rule.
-func (q *question) request(r *http.Request) (rules.Request, *wire.Refusal) {
+func (q *question) request(r *http.Request) (rules.Request, *httpreply.Refusal) {
 	if q.Rule != "" {
 		return rules.Request{}, nil
 	}

@@ -13,10 +13,10 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/clientip"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/guard"
-	"github.com/sluice/sluice/internal/rules"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/listenguard"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 const (
@@ -29,33 +29,33 @@ const (
 // door is what the listeners have in common.
 type door struct {
 	enforcer *rules.Enforcer
-	guard    *guard.Guard
+	guard    *listenguard.Guard
 	allow    []netip.Prefix
 	calls    sync.Pool
 }
 
 func newDoor(e *rules.Enforcer, cfg *config.Decide, address config.Address) *door {
-	d := &door{enforcer: e, guard: guard.Open(string(address), cfg.Token.Reveal()), allow: cfg.Allow}
+	d := &door{enforcer: e, guard: listenguard.Open(string(address), cfg.Token.Reveal()), allow: cfg.Allow}
 	d.calls.New = func() any { return new(rules.Call) }
 	return d
 }
 
 // admit checks the caller. Credentials are the Authorization values that it sent.
-func (d *door) admit(peer netip.Addr, credentials ...string) *wire.Refusal {
+func (d *door) admit(peer netip.Addr, credentials ...string) *httpreply.Refusal {
 	if len(d.allow) > 0 && !clientip.Contains(d.allow, peer) {
-		return &wire.Refusal{Status: http.StatusForbidden, Code: "PEER_NOT_ALLOWED", Message: "This address is not in decide.allow."}
+		return &httpreply.Refusal{Status: http.StatusForbidden, Code: "PEER_NOT_ALLOWED", Message: "This address is not in decide.allow."}
 	}
 	for _, credential := range append(credentials, "") {
 		if d.guard.Authorized(credential) {
 			return nil
 		}
 	}
-	return &wire.Refusal{
+	return &httpreply.Refusal{
 		Status: http.StatusUnauthorized, Code: "UNAUTHORIZED",
 		Message: "The token of decide.token is missing or wrong. Send it as Authorization: Bearer TOKEN, or as " + TokenHeader + ": TOKEN.",
 	}
 }
 
-func invalid(format string, args ...any) *wire.Refusal {
-	return &wire.Refusal{Status: http.StatusBadRequest, Code: "INVALID_REQUEST", Message: fmt.Sprintf(format, args...)}
+func invalid(format string, args ...any) *httpreply.Refusal {
+	return &httpreply.Refusal{Status: http.StatusBadRequest, Code: "INVALID_REQUEST", Message: fmt.Sprintf(format, args...)}
 }

@@ -8,13 +8,13 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/clientip"
-	"github.com/sluice/sluice/internal/rules"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // describe makes a request of what a caller says. What it leaves out is GET, /
 // and the caller's own address.
-func describe(method, host, target, ip string, header http.Header, caller netip.Addr) (rules.Request, *wire.Refusal) {
+func describe(method, host, target, ip string, header http.Header, caller netip.Addr) (rules.Request, *httpreply.Refusal) {
 	r := rules.Request{Method: strings.ToUpper(cmp.Or(method, http.MethodGet)), Host: host, Header: header, Addr: caller, Peer: caller}
 	r.Path, r.Query, _ = strings.Cut(cmp.Or(target, "/"), "?")
 	if !strings.HasPrefix(r.Path, "/") && r.Path != "*" {

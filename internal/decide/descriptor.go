@@ -17,9 +17,9 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/internal/wire"
 )
 
 // MaxDescriptors is the most descriptors in one of Envoy's requests.
@@ -38,7 +38,7 @@ type descriptor struct {
 	verdict  *rules.Problem   // of that decision, in the one that led it
 }
 
-func readDescriptors(req *rls.RateLimitRequest, caller netip.Addr) ([]descriptor, *wire.Refusal) {
+func readDescriptors(req *rls.RateLimitRequest, caller netip.Addr) ([]descriptor, *httpreply.Refusal) {
 	if n := len(req.GetDescriptors()); n == 0 || n > MaxDescriptors {
 		return nil, invalid("A request needs from 1 to %d descriptors.", MaxDescriptors)
 	}
@@ -60,7 +60,7 @@ func readDescriptors(req *rls.RateLimitRequest, caller netip.Addr) ([]descriptor
 	return descriptors, nil
 }
 
-func (d *descriptor) read(sent *ratelimit.RateLimitDescriptor, caller netip.Addr) (refusal *wire.Refusal) {
+func (d *descriptor) read(sent *ratelimit.RateLimitDescriptor, caller netip.Addr) (refusal *httpreply.Refusal) {
 	if sent.GetIsNegativeHits() {
 		return invalid("A cost cannot be negative: drop is_negative_hits.")
 	}

@@ -19,9 +19,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/server"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/redistest"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func (s site) dial(creds credentials.TransportCredentials) *grpc.ClientConn {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/server"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 // example reads a shipped file, with its addresses replaced.

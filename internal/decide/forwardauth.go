@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/clientip"
-	"github.com/sluice/sluice/internal/rules"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 type refuser func(*rules.Call, http.ResponseWriter, *rules.Problem)
@@ -44,7 +44,7 @@ func (d *door) forwardAuth(refuse refuser) func(http.ResponseWriter, *http.Reque
 
 // forwarded reads the request that a proxy describes. Where a header comes
 // twice, the proxy's own is the last.
-func forwarded(r *http.Request) (rules.Request, *wire.Refusal) {
+func forwarded(r *http.Request) (rules.Request, *httpreply.Refusal) {
 	last := func(name string) string {
 		if values := r.Header[name]; len(values) > 0 {
 			return values[len(values)-1]

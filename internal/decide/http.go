@@ -8,10 +8,10 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/internal/clientip"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/guard"
-	"github.com/sluice/sluice/internal/rules"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/listenguard"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 //go:embed openapi.json
@@ -48,10 +48,10 @@ func Handler(e *rules.Enforcer, cfg *config.Decide) http.Handler {
 		case refusal != nil:
 			refusal.Write(w)
 		case !found:
-			wire.WriteError(w, http.StatusNotFound, "NOT_FOUND", "There is no such route. GET /openapi.json lists them.")
+			httpreply.WriteError(w, http.StatusNotFound, "NOT_FOUND", "There is no such route. GET /openapi.json lists them.")
 		case route.method != "" && r.Method != route.method:
 			w.Header().Set("Allow", route.method)
-			wire.WriteError(w, http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "Use "+route.method+".")
+			httpreply.WriteError(w, http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "Use "+route.method+".")
 		default:
 			c := d.calls.Get().(*rules.Call)
 			defer d.calls.Put(c)
@@ -60,19 +60,19 @@ func Handler(e *rules.Enforcer, cfg *config.Decide) http.Handler {
 	})
 }
 
-func (d *door) admitHTTP(r *http.Request, relayed bool) *wire.Refusal {
+func (d *door) admitHTTP(r *http.Request, relayed bool) *httpreply.Refusal {
 	// A relayed request has its client's Origin, and from Caddy its Host too. A
 	// page of another site still cannot ask: the X-Forwarded-* headers that it
 	// would need take a preflight, which nothing here grants.
-	var refusal *guard.Refusal
+	var refusal *listenguard.Refusal
 	if !relayed || r.Host != r.Header.Get("X-Forwarded-Host") || namesOwnPort(r) {
 		refusal = d.guard.CheckHost(r)
 	}
 	if refusal == nil && !relayed {
-		refusal = guard.CheckSite(r)
+		refusal = listenguard.CheckSite(r)
 	}
 	if refusal != nil {
-		return &wire.Refusal{Status: refusal.Status, Code: refusal.Code, Message: refusal.Message}
+		return &httpreply.Refusal{Status: refusal.Status, Code: refusal.Code, Message: refusal.Message}
 	}
 	return d.admit(clientip.Peer(r), "Bearer "+r.Header.Get(TokenHeader), r.Header.Get("Authorization"))
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/server"
-	"github.com/sluice/sluice/internal/servertest"
+	"github.com/sluice/sluice/internal/testkit/servertest"
 )
 
 const listeners = "decide: {listen: '127.0.0.1:0', envoy: '127.0.0.1:0'}\n"

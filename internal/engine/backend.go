@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 // Handle is a store as users hold it. Only a type that embeds a Handle can be

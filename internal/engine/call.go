@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 // Errors of use. A refusal is never an error.

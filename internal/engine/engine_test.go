@@ -9,8 +9,8 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 // switchable is a shared store that can be taken down.

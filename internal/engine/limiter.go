@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 const (

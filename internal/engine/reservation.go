@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 // ErrNotReserved is the error of settling a charge that the reservation does not hold.

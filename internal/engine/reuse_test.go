@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 func TestAReusedDecisionEqualsAFreshOne(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/clientip"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/httpreply"
 )
 
 // Options say how to reach an upstream and what to tell it.
@@ -56,11 +56,11 @@ func New(target *url.URL, options Options) http.Handler {
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
-		wire.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request must be for a path.")
+		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request must be for a path.")
 		return
 	}
 	if offer := r.Header["Upgrade"]; len(offer) > 0 && !isPrintableASCII(offer[0]) {
-		wire.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The Upgrade header does not name a protocol.")
+		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The Upgrade header does not name a protocol.")
 		return
 	}
 	if r.ContentLength != 0 {
@@ -89,11 +89,11 @@ func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 		p.OnError(w.Header(), r.Header)
 	}
 	if _, ok := errors.AsType[uploadError](err); ok {
-		wire.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request's body was malformed, or did not all arrive.")
+		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request's body was malformed, or did not all arrive.")
 		return
 	}
 	if r.Context().Err() != nil {
-		wire.WriteError(w, http.StatusServiceUnavailable, "REQUEST_CANCELLED", "The request ended before the upstream answered.")
+		httpreply.WriteError(w, http.StatusServiceUnavailable, "REQUEST_CANCELLED", "The request ended before the upstream answered.")
 		return
 	}
 	if p.Explain != nil && p.Explain(w, r, err) {
@@ -104,10 +104,10 @@ func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	p.Log.Error("the upstream did not answer", "upstream", p.target.Host, "error", unquoted(err.Error()))
 	if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
-		wire.WriteError(w, http.StatusGatewayTimeout, "UPSTREAM_TIMEOUT", "The upstream did not answer in time.")
+		httpreply.WriteError(w, http.StatusGatewayTimeout, "UPSTREAM_TIMEOUT", "The upstream did not answer in time.")
 		return
 	}
-	wire.WriteError(w, http.StatusBadGateway, "UPSTREAM_UNAVAILABLE", "The upstream could not be reached, or its reply was not valid.")
+	httpreply.WriteError(w, http.StatusBadGateway, "UPSTREAM_UNAVAILABLE", "The upstream could not be reached, or its reply was not valid.")
 }
 
 const bufferSize = 32 << 10

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/gateway"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func TestRequestArrivesAsItWasSent(t *testing.T) {

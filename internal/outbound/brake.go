@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/sluice/sluice/internal/feedback"
+	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
 const (

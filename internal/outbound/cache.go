@@ -19,10 +19,10 @@ import (
 	"github.com/maypok86/otter/v2"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/feedback"
-	"github.com/sluice/sluice/internal/llmapi"
+	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/llm/sse"
 	"github.com/sluice/sluice/internal/observe"
-	"github.com/sluice/sluice/internal/sse"
+	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/llmapi"
+	"github.com/sluice/sluice/internal/llm/llmapi"
 )
 
 // MaxBody is the largest request body that is kept in memory to be sent again.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/feedback"
+	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
 // linger is how long a reply is read on after its last reader left. SDKs close

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/feedback"
+	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/feedback"
-	"github.com/sluice/sluice/internal/llmapi"
+	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/feedback"
 	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/llmapi"
-	"github.com/sluice/sluice/internal/translate"
+	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/llm/translate"
 )
 
 // The APIs that a target can speak. With none, requests are passed on as they are.

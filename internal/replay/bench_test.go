@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 // BenchmarkReplay reads a Combined log from disk, from its first byte to the report,

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 // Comparison is the outcome of the policy with one algorithm for its limits.

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 // gaps finds what the policy needs and no line of the log has.

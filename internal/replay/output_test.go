@@ -14,9 +14,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/accesslog"
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/browsertest"
+	"github.com/sluice/sluice/internal/replay/accesslog"
+	"github.com/sluice/sluice/internal/testkit/browsertest"
 )
 
 const markup = `</script><img src=x onerror=console.error(1)>`

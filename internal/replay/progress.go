@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 // progress keeps one line of a terminal up to date, once a run has lasted a second.

@@ -8,8 +8,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 // Options says how to read the logs and what to find out.

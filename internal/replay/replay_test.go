@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/replay/accesslog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 const noon = 1741003200

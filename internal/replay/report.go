@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 // Report is what a policy would have done to some traffic. Its JSON is the output of --json.

@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/sluice/sluice/internal/accesslog"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 // rereadable makes each input give the same bytes twice. A pipe is copied to a

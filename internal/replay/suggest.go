@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 // Suggestion is limits that leave a share of the clients untouched.

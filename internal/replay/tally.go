@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/identity"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/identity"
+	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/replay/accesslog"
 )
 
 // worstHit is how many clients a report names.

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/accesslog"
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/identity"
-	"github.com/sluice/sluice/internal/memory"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/identity"
+	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/replay/accesslog"
+	"github.com/sluice/sluice/internal/store/memory"
 )
 
 // trial is one policy on a store and a clock of its own.

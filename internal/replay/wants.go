@@ -3,7 +3,7 @@ package replay
 import (
 	"slices"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 // wantedHeaders lists the request headers that the policy can act on.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/openai/openai-go/v3/option"
 
-	"github.com/sluice/sluice/internal/fakellm"
-	"github.com/sluice/sluice/internal/servertest"
+	"github.com/sluice/sluice/internal/llm/fakellm"
+	"github.com/sluice/sluice/internal/testkit/servertest"
 )
 
 func TestAThousandCallersThroughTheGatewayLoseNoCall(t *testing.T) {

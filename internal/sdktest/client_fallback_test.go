@@ -19,9 +19,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/httpclient"
-	"github.com/sluice/sluice/internal/fakellm"
-	"github.com/sluice/sluice/internal/servertest"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/llm/fakellm"
+	"github.com/sluice/sluice/internal/testkit/servertest"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func startAPI(t *testing.T, h http.HandlerFunc) string {

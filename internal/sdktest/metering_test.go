@@ -17,10 +17,10 @@ import (
 	openaioption "github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/responses"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/fakellm"
 	"github.com/sluice/sluice/internal/gateway"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/llm/fakellm"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 const fiveWords = "one two three four five"

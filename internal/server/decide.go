@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/decide"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 // The names of the listeners that answer with decisions.

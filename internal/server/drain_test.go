@@ -8,7 +8,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func (p process) terminate() {

@@ -9,7 +9,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 // A service speaks some protocol on a listener.

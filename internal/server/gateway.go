@@ -5,10 +5,10 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/internal/clientip"
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/gateway"
-	"github.com/sluice/sluice/internal/relay"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/gateway/upstreams"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 // Gateway names the listener that forwards requests.
@@ -17,7 +17,7 @@ const Gateway = "gateway"
 // An upstream is where one policy sends admitted requests.
 type upstream struct {
 	http.Handler
-	relay *relay.Relay // nil without upstreams
+	relay *upstreams.Relay // nil without upstreams
 }
 
 func (s *Server) openGateway() error {
@@ -47,7 +47,7 @@ func (s *Server) route(p *config.Policy) error {
 		return errors.New("adding the first upstream or removing the last opens or closes a port, which needs a restart")
 	}
 	var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		wire.WriteError(w, http.StatusNotFound, "NO_UPSTREAM", "No upstream serves this request.")
+		httpreply.WriteError(w, http.StatusNotFound, "NO_UPSTREAM", "No upstream serves this request.")
 	})
 	options := gateway.Options{
 		Transport:    s.transport,
@@ -63,11 +63,11 @@ func (s *Server) route(p *config.Policy) error {
 		s.upstream.Store(&upstream{Handler: handler})
 		return nil
 	}
-	var previous *relay.Relay
+	var previous *upstreams.Relay
 	if running := s.upstream.Load(); running != nil {
 		previous = running.relay
 	}
-	routes, err := relay.New(p, handler, relay.Options{Gateway: options, Enforcer: s.enforcer, Listen: s.policy.Listen, Observer: s.observer}, previous)
+	routes, err := upstreams.New(p, handler, upstreams.Options{Gateway: options, Enforcer: s.enforcer, Listen: s.policy.Listen, Observer: s.observer}, previous)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func TestFlagsLimitRealTraffic(t *testing.T) {

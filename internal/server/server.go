@@ -13,10 +13,10 @@ import (
 
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/observe"
-	"github.com/sluice/sluice/internal/rules"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // Options are what a Server needs besides its policy.

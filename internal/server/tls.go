@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/policy/config"
 )
 
 // rereadEvery is how soon a renewed certificate is noticed.

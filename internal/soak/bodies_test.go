@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func TestLargestBodiesAtOnce(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluice/sluice/internal/redistest"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/redistest"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 // reload alternates a broken policy with one that has a new rule.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/redistest"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/redistest"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 // A fleet is three gateways that share a policy file, an upstream and a Cluster.

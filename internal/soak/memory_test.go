@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/testprog"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 // A memoryCap is the size of a container, in MiB. Nothing enforces it, so that a

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/fakellm"
+	"github.com/sluice/sluice/internal/llm/fakellm"
 )
 
 // An upstream serves the flows, and counts how often each request came.

@@ -1,0 +1,141 @@
+package apidocs
+
+import (
+	"encoding/json"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/policy/config"
+)
+
+// Everything that must stay untold has "hidden" or 777 in it.
+const policy = `
+upstream: http://hidden.internal
+contact: limits@example.com
+message: Slow down for {retry_after} s.
+skip: {paths: [/hidden-skip]}
+clients:
+  list: [{id: hidden-client, api_key: hidden-key-0123456789, plan: pro, tenant: hidden-tenant}]
+rules:
+  - {name: hidden-private, private: true, match: {paths: [/hidden-path]}, limits: [777/m]}
+  - {name: hidden-shadow, shadow: true, limits: [777/h]}
+  - name: api
+    match: {paths: ["/api/*"], except: {headers: {X-Hidden: [hidden-bypass]}}}
+    key: client
+    exempt: [hidden-client, 10.77.7.0/24]
+    overrides: {hidden-client: [777/s]}
+    plans:
+      anonymous: [10/m]
+      pro: [{rate: 600/m, burst: 100}, {rate: 10000/d, timezone: Europe/Paris}, 50000/month]
+      enterprise: unlimited
+  - name: login
+    match: {methods: [POST], paths: [/login], headers: {X-Partner: [hidden-value]}}
+    count: {status: [401]}
+    cost: 2
+    limits: [6/15m]
+  - name: chat
+    match: {paths: ["/v1/*"]}
+    key: global
+    limits: [{rate: 30000/m, unit: input-tokens}, {concurrent: 4}]
+`
+
+func render(t *testing.T, write func(io.Writer, *config.Policy) error, yaml string) string {
+	t.Helper()
+	p, err := config.Parse("policy.yaml", []byte(yaml), config.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if err := write(&out, p); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestThePageTellsConsumersWhatTheyNeed(t *testing.T) {
+	page := render(t, Markdown, policy)
+	for _, want := range []string{
+		"### All requests to `/api/*`\n\nCounted for each client.\n",
+		"| anonymous | 10 requests per minute |\n| pro | 600 requests per minute, in bursts of up to 100; " +
+			"10,000 requests per day, renewed at midnight Europe/Paris; 50,000 requests per calendar month, renewed at midnight UTC on the 1st |\n" +
+			"| enterprise | Unlimited |\n",
+		"### Some `POST` requests to `/login`\n\nCounted for each IP address. Each request counts as 2. Only requests answered with 401 count.",
+		"| Every plan | 6 requests per 15 minutes |",
+		"Shared by all callers.",
+		"30,000 input tokens per minute; 4 requests at a time",
+		"Retry-After: 6\nX-RateLimit-Limit: 10\nX-RateLimit-Remaining: 0\n",
+		`{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Slow down for 6 s.","retry_after":6,"limit":10,"window":"60s"}}`,
+		"## How to retry",
+		"contact <limits@example.com>.",
+	} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the page lacks %q", want)
+		}
+	}
+	if t.Failed() {
+		t.Log(page)
+	}
+}
+
+func TestNothingPrivateIsPublished(t *testing.T) {
+	const onlyPrivate = "rules: [{name: hidden, private: true, limits: [777/m]}]"
+	for _, out := range []string{
+		render(t, Markdown, policy), render(t, OpenAPI, policy), render(t, Markdown, onlyPrivate), render(t, OpenAPI, onlyPrivate),
+	} {
+		for _, secret := range []string{"hidden", "777", "10.77"} {
+			if strings.Contains(strings.ToLower(out), secret) {
+				t.Errorf("%q appears in:\n%s", secret, out)
+			}
+		}
+	}
+}
+
+func TestHeadersThatAreOffAreNotPromised(t *testing.T) {
+	const yaml = "{headers: {x_ratelimit: false}, rules: [{name: api, limits: [1/s]}]}"
+	for _, out := range []string{render(t, Markdown, yaml), render(t, OpenAPI, yaml)} {
+		if strings.Contains(out, "X-RateLimit") || !strings.Contains(out, "RateLimit-Policy") {
+			t.Error(out)
+		}
+	}
+}
+
+func TestPolicyTextDoesNotBecomeMarkup(t *testing.T) {
+	page := render(t, Markdown, "{contact: \"<b>[us](x)\\n# now\", rules: [{name: api, match: {paths: [\"/a`b\"]}, limits: [1/s]}]}")
+	if !strings.Contains(page, `contact &lt;b>\[us\](x) \# now.`) || !strings.Contains(page, "`` /a`b ``") {
+		t.Error(page)
+	}
+}
+
+func TestOpenAPIReferencesResolveAndItsExampleFitsItsSchema(t *testing.T) {
+	out := render(t, OpenAPI, policy)
+	doc := gjson.Parse(out)
+	if doc.Get("openapi").Str != "3.1.0" || doc.Get("info.contact.email").Str != "limits@example.com" ||
+		doc.Get("x-rate-limits.0.plans.1.limits.0.limit").Int() != 600 {
+		t.Error(out)
+	}
+	response := doc.Get("components.responses.TooManyRequests")
+	references := response.Get(`@dig:$ref`).Array()
+	if len(references) != 7 {
+		t.Errorf("references: %v", references)
+	}
+	for _, ref := range references {
+		if !doc.Get(strings.ReplaceAll(strings.TrimPrefix(ref.Str, "#/"), "/", ".")).IsObject() {
+			t.Errorf("%s leads nowhere", ref)
+		}
+	}
+	compiler := jsonschema.NewCompiler()
+	if err := compiler.AddResource("error.json", doc.Get("components.schemas.RateLimitError").Value()); err != nil {
+		t.Fatal(err)
+	}
+	var example any
+	if err := json.Unmarshal([]byte(response.Get("content.application/json.example").Raw), &example); err != nil {
+		t.Fatal(err)
+	}
+	if err := compiler.MustCompile("error.json").Validate(example); err != nil {
+		t.Error(err)
+	}
+}

@@ -1,0 +1,67 @@
+package apidocs
+
+import (
+	"encoding/json"
+	"io"
+
+	"github.com/sluice/sluice/internal/policy/config"
+)
+
+type object = map[string]any
+
+// OpenAPI writes an OpenAPI 3.1 document, in JSON, whose components an API's own description can refer to.
+func OpenAPI(w io.Writer, p *config.Policy) error {
+	rules := publicRules(p)
+	reply, err := exampleRefusal(p, rules)
+	if err != nil {
+		return err
+	}
+	headers, references := object{}, object{}
+	for _, h := range replyHeaders(p) {
+		headers[h.Name] = object{"description": h.Meaning, "schema": object{"type": h.kind}}
+		references[h.Name] = object{"$ref": "#/components/headers/" + h.Name}
+	}
+	info := object{"title": "Rate limits", "version": "1"}
+	if p.Contact != "" {
+		info["contact"] = object{contactKind(p.Contact): p.Contact}
+	}
+	out := json.NewEncoder(w)
+	out.SetIndent("", "  ")
+	return out.Encode(struct {
+		OpenAPI    string `json:"openapi"`
+		Info       object `json:"info"`
+		Components object `json:"components"`
+		Limits     []rule `json:"x-rate-limits"`
+	}{"3.1.0", info, object{
+		"headers": headers,
+		"schemas": object{"RateLimitError": errorSchema()},
+		"responses": object{"TooManyRequests": object{
+			"description": "A rate limit refused the request, which was not carried out. Send it again after the seconds in `Retry-After`, " +
+				"plus a random part of a second. Without that header, do not retry.",
+			"headers": references,
+			"content": object{"application/json": object{
+				"schema":  object{"$ref": "#/components/schemas/RateLimitError"},
+				"example": json.RawMessage(reply.Body),
+			}},
+		}},
+	}, rules})
+}
+
+func errorSchema() object {
+	field := func(kind, description string) object { return object{"type": kind, "description": description} }
+	return object{
+		"type":     "object",
+		"required": []string{"error"},
+		"properties": object{"error": object{
+			"type":     "object",
+			"required": []string{"code", "message"},
+			"properties": object{
+				"code":        object{"const": "RATE_LIMIT_EXCEEDED"},
+				"message":     field("string", "For people to read."),
+				"retry_after": field("integer", "The seconds to wait. Absent where waiting does not help."),
+				"limit":       field("integer", "The size of the limit that refused the request."),
+				"window":      field("string", "That limit's period: seconds such as `60s`, or `month` or `concurrent`."),
+			},
+		}},
+	}
+}

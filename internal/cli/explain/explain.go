@@ -1,0 +1,177 @@
+// Package explain says what a policy would do with one request.
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
+)
+
+// Request takes r along the path of a real request, spending nothing, and
+// writes what it met. model is the one that r asks for, if any.
+func Request(ctx context.Context, w io.Writer, set *rules.Set, r *http.Request, model string) error {
+	request := set.Describe(r)
+	request.Model = model
+	var c rules.Call
+	problem := c.Begin(ctx, set, request, rules.Peek)
+	identified := problem == nil && !c.Skipped && !c.Preflight
+	if problem == nil {
+		problem = c.Bind()
+	}
+	if problem == nil {
+		problem = c.Decide(ctx)
+	}
+
+	var out report
+	out.field("request", "%s %s", r.Method, r.Host+request.Path)
+	out.field("address", "%s", c.Address())
+	if identified {
+		out.client(&c)
+	}
+	limited := false
+	for _, rule := range c.Matched() {
+		if identified || rule.Config.Scope == config.ScopeInstance {
+			limited = out.rule(&c, rule) || limited
+		}
+	}
+	out.WriteByte('\n')
+	switch {
+	case problem != nil:
+		out.field("result", "%d %s: %s", problem.Status, problem.Code, problem.Message)
+	case c.Skipped:
+		out.field("result", "passes: skip matches, so no rule applies and the client is not identified")
+	case c.Preflight:
+		out.field("result", "passes: a CORS preflight meets only instance rules")
+	case r.URL.Path == rules.WellKnownPath:
+		out.field("result", "answered by Sluice: only instance rules count it")
+	case !limited:
+		out.field("result", "passes: no limit applies")
+	default:
+		out.field("result", "admitted while every limit above has room")
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+type report struct{ strings.Builder }
+
+// field writes one line, in which no name can pass for a terminal's control sequence.
+func (out *report) field(label, format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+		text = strconv.QuoteToGraphic(text)
+	}
+	fmt.Fprintf(out, "%-9s%s\n", label, text)
+}
+
+func (out *report) client(c *rules.Call) {
+	if client := c.Client; client.Known() {
+		out.field("client", "%s (from %s)", client.ID, client.Source)
+	} else {
+		out.field("client", "unknown")
+	}
+	for _, f := range [][2]string{{"user", c.Client.User}, {"tenant", c.Client.Tenant}, {"plan", c.Client.Plan}, {"model", c.Request.Model}} {
+		if f[1] != "" {
+			out.field(f[0], "%s", f[1])
+		}
+	}
+}
+
+// rule reports whether the rule can refuse the request.
+func (out *report) rule(c *rules.Call, rule *rules.Rule) bool {
+	cfg, tier := rule.Config, rule.Tier(c.Client)
+	out.WriteByte('\n')
+	out.field("rule", "%s", rule.Name+traits(c, cfg, tier))
+	switch {
+	case !c.FitsModel(rule):
+		out.field("", "does not match: it depends on the model (see --model)")
+		return false
+	case rule.Exempts(c.Client, c.Request.Addr):
+		out.field("", "exempt")
+		return false
+	case tier.Limiter == nil:
+		out.field("", "unlimited")
+		return false
+	}
+	for _, part := range cfg.Key {
+		out.field("  key", "%s", keyPart(c, rule, part))
+	}
+	for i, limit := range tier.Limiter.Limits() {
+		spec := tier.Limits[i]
+		rate := spec.String()
+		if spec.Unit != algorithm.Requests {
+			rate += " " + spec.Unit.String()
+		}
+		out.field("  limit", "%s%s", rate, ceiling(limit.Params, spec))
+	}
+	return !cfg.Shadow
+}
+
+func traits(c *rules.Call, cfg *config.Rule, tier *rules.Tier) string {
+	var all []string
+	note := func(holds bool, text string) {
+		if holds {
+			all = append(all, text)
+		}
+	}
+	instance := cfg.Scope == config.ScopeInstance
+	note(instance, "counted by each instance")
+	note(cfg.Shadow, "shadow: refuses nothing")
+	note(tier.Override, "override for this client")
+	note(tier.Plan != "" && tier.Plan == c.Client.Plan, "plan "+tier.Plan)
+	note(tier.Plan != "" && tier.Plan != c.Client.Plan, "plan "+tier.Plan+", as "+c.Client.Plan+" is not listed")
+	note(cfg.Cost != 1, fmt.Sprint("cost ", cfg.Cost))
+	if cfg.Count != nil {
+		note(true, fmt.Sprint("counts only status ", strings.Trim(fmt.Sprint(cfg.Count.Status), "[]")))
+	}
+	note(!instance && c.Set.Policy.Store.URL.IsSet(), "on_failure "+string(cfg.OnFailure))
+	if all == nil {
+		return ""
+	}
+	return " (" + strings.Join(all, "; ") + ")"
+}
+
+func keyPart(c *rules.Call, rule *rules.Rule, part config.KeyPart) string {
+	kind, value, problem := c.Part(rule, part)
+	switch {
+	case problem != nil:
+		return fmt.Sprintf("%s cannot be read", part)
+	case kind == config.PartGlobal:
+		return "global: one count for everybody"
+	case kind != part.Kind:
+		return fmt.Sprintf("%s is missing, so the address %s", part, value)
+	case kind == config.PartCookie || part.Name == "Authorization" || slices.Contains(c.Set.Policy.Clients.APIKeyFrom, config.KeySource(part)):
+		value = "(hidden)"
+	}
+	return fmt.Sprintf("%s = %s", part, value)
+}
+
+// ceiling names the algorithm, and the most that it admits in any span of one period.
+func ceiling(p algorithm.Params, spec algorithm.Spec) string {
+	_, period, _ := strings.Cut(spec.String(), "/")
+	span := cmp.Or(map[string]string{"ms": "millisecond", "s": "second", "m": "minute", "h": "hour", "d": "day"}[period], period)
+	switch {
+	case p.N == 0:
+		return ": refuses everything"
+	case p.Kind == algorithm.Concurrent:
+		return fmt.Sprintf(": at most %d in flight", p.N)
+	case p.Kind == algorithm.TokenBucket || p.Kind == algorithm.GCRA:
+		return fmt.Sprintf(", %s: at most %d in any %s (a burst of %d, and %d refilled)", p.Kind, p.Capacity+p.N, span, p.Capacity, p.N)
+	case p.Kind == algorithm.FixedWindow:
+		return fmt.Sprintf(", %s: at most %d in each window, so %d in any %s that spans two", p.Kind, p.N, 2*p.N, span)
+	case p.Kind == algorithm.SlidingCounter:
+		return fmt.Sprintf(", %s: about %d in any %s, and at most %d after a burst", p.Kind, p.N, span, 2*p.N)
+	case p.Kind == algorithm.LeakyBucket:
+		return fmt.Sprintf(", %s: at most %d in any %s, evenly spaced, with %d waiting", p.Kind, p.N, span, p.Queue)
+	}
+	return fmt.Sprintf(", %s: at most %d in any %s", p.Kind, p.N, span)
+}

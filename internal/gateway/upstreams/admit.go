@@ -1,0 +1,41 @@
+package upstreams
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/match"
+)
+
+// The metered endpoints and the model list. Metering takes any spelling that a
+// server might route there. This is the opposite case, and takes only the plain one.
+const (
+	base = `^(/(api|openai|anthropic|inference|compat|v\d\w*))*`
+	name = `\w[\w.-]*`
+)
+
+var errPath = errors.New("with its api_key it serves only the metered endpoints, the model list and its allow_paths")
+
+// admit returns the check for a target that spends the operator's key.
+func admit(allowPaths []config.PathPattern) (func(*http.Request) error, error) {
+	allowed, err := match.Compile(match.Spec{Paths: config.Strings(allowPaths)})
+	if err != nil {
+		return nil, err
+	}
+	open := map[string]*regexp.Regexp{
+		http.MethodGet: regexp.MustCompile(base + `/models(/` + name + `)?$`),
+		http.MethodPost: regexp.MustCompile(base + `((/deployments/` + name + `)?/(chat/completions|completions|responses|responses/compact|embeddings|messages)` +
+			`|/models/` + name + `:(generateContent|streamGenerateContent))$`),
+	}
+	return func(req *http.Request) error {
+		if paths := open[req.Method]; paths != nil && paths.MatchString(req.URL.EscapedPath()) {
+			return nil
+		}
+		if described, err := describe(req); err == nil && len(allowPaths) > 0 && allowed.All(described) {
+			return nil
+		}
+		return errPath
+	}, nil
+}

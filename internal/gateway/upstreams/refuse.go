@@ -1,0 +1,57 @@
+package upstreams
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/outbound"
+)
+
+// explain answers for a call that Sluice itself did not send, and reports
+// whether err was of that kind.
+func explain(w http.ResponseWriter, r *http.Request, err error) bool {
+	queue, queued := errors.AsType[*outbound.QueueError](err)
+	switch {
+	case errors.Is(err, outbound.ErrBlocked):
+		w.Header().Set(outbound.ShouldRetry, "false")
+		refuse(w, r, http.StatusTooManyRequests, httpreply.CodeExceeded, "The upstream's rate limit allows no requests.")
+	case errors.Is(err, outbound.ErrTooCostly):
+		refuse(w, r, http.StatusRequestEntityTooLarge, httpreply.CodeTooCostly, "The request costs more than the upstream's limit can ever admit.")
+	case queued:
+		code, reason := "QUEUE_TIMEOUT", "The upstream's rate limit has no room in time."
+		if errors.Is(err, outbound.ErrQueueFull) {
+			code, reason = "QUEUE_FULL", "Too many requests are waiting for the upstream's rate limit."
+		}
+		seconds := max(httpreply.Seconds(queue.RetryAfter), 1)
+		w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
+		refuse(w, r, http.StatusTooManyRequests, code, fmt.Sprintf("%s Retry in %d s.", reason, seconds))
+	case errors.Is(err, errBusy):
+		busy := meter.Busy()
+		w.Header().Set("Retry-After", "1")
+		refuse(w, r, busy.Status, busy.Code, busy.Message)
+	case errors.Is(err, errPath):
+		refuse(w, r, http.StatusForbidden, "PATH_NOT_ALLOWED", "This path is not served with the gateway's key. The operator can list it in allow_paths.")
+	case errors.Is(err, outbound.ErrNoTarget):
+		refuse(w, r, http.StatusBadRequest, "NO_TARGET", err.Error())
+	default:
+		if _, spent := errors.AsType[*outbound.SpentError](err); spent {
+			w.Header().Set(outbound.ShouldRetry, "false")
+		}
+		return false
+	}
+	return true
+}
+
+// refuse words an error as the API that was called would, so that its SDK can read it.
+func refuse(w http.ResponseWriter, r *http.Request, status int, code, message string) {
+	if api := llmapi.Detect(r.Method, r.URL.Path); api != llmapi.None {
+		api.WriteError(w, llmapi.Error{Status: status, Code: code, Message: message})
+		return
+	}
+	httpreply.WriteError(w, status, code, message)
+}

@@ -1,0 +1,139 @@
+// Package tokenizer counts and splits text with the o200k_base tokenizer.
+package tokenizer
+
+import (
+	"hash/maphash"
+	"iter"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tiktoken-go/tokenizer/codec"
+)
+
+// A tokenizer is the codec with a memo of the counts of recent words, as the
+// codec spends most of its time in finding where each word ends.
+type tokenizer struct {
+	codec *codec.Codec
+	seed  maphash.Seed
+	// An entry is a word's hash, with its count in place of the lowest byte.
+	memo [1 << 16]atomic.Uint64
+}
+
+// maxMemoWord, in bytes, keeps a count within the byte that holds it.
+const maxMemoWord = 64
+
+// loaded builds the vocabulary on first use, once for the process.
+var loaded = sync.OnceValue(func() *tokenizer {
+	return &tokenizer{codec: codec.NewO200kBase(), seed: maphash.MakeSeed()}
+})
+
+// Load builds the vocabulary now, so that the first count does not wait for it.
+func Load() { loaded() }
+
+// Count returns the exact number of tokens in text.
+func Count(text string) (n int64) {
+	for word := range words(text) {
+		n += int64(loaded().count(word))
+	}
+	return n
+}
+
+func (t *tokenizer) count(word string) int {
+	if len(word) > maxMemoWord {
+		return len(t.encode(word))
+	}
+	hash := maphash.String(t.seed, word)
+	slot := &t.memo[hash>>48]
+	if entry := slot.Load(); entry>>8 == hash>>8 {
+		return int(entry & 0xff)
+	}
+	n := len(t.encode(word))
+	slot.Store(hash&^0xff | uint64(n))
+	return n
+}
+
+func (t *tokenizer) encode(text string) []string {
+	// The codec fails only in its strict mode or with a timeout; neither is set.
+	_, parts, _ := t.codec.Encode(text)
+	return parts
+}
+
+// words cuts text before each space that follows a visible ASCII character.
+// No token of o200k_base spans such a place.
+func words(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		start := 0
+		for i := 1; i <= len(text); i++ {
+			if i == len(text) || text[i] == ' ' && text[i-1] > ' ' && text[i-1] <= '~' {
+				if !yield(text[start:i]) {
+					return
+				}
+				start = i
+			}
+		}
+	}
+}
+
+// Estimate is Count for up to 16 KiB of text, and counts a sample of more.
+func Estimate(text string) int64 {
+	var s Sample
+	s.Add(text)
+	return s.Tokens()
+}
+
+const (
+	sampleSize = 16 << 10
+	windowSize = 256
+)
+
+// A Sample estimates the tokens of a text of any length in fixed memory, from
+// windows spread evenly over it. The zero value is an empty text.
+type Sample struct {
+	kept  []byte // window i of the text is here if i is a multiple of 1<<level
+	level uint
+	size  int64
+}
+
+// Add appends to the text.
+func (s *Sample) Add(text string) {
+	for text != "" {
+		stride := int64(windowSize) << s.level
+		offset := s.size % stride
+		n := min(int64(len(text)), stride-offset)
+		if offset < windowSize {
+			if len(s.kept) == sampleSize {
+				s.thin()
+				continue
+			}
+			n = min(n, windowSize-offset)
+			s.kept = append(s.kept, text[:n]...)
+		}
+		text, s.size = text[n:], s.size+n
+	}
+}
+
+// thin drops every second window.
+func (s *Sample) thin() {
+	for at := windowSize; at < sampleSize/2; at += windowSize {
+		copy(s.kept[at:at+windowSize], s.kept[2*at:])
+	}
+	s.kept = s.kept[:sampleSize/2]
+	s.level++
+}
+
+// Reset empties the text.
+func (s *Sample) Reset() { *s = Sample{kept: s.kept[:0]} }
+
+// Size returns the length of the text in bytes.
+func (s *Sample) Size() int64 { return s.size }
+
+// Tokens returns the estimate, which is exact while the whole text is kept.
+func (s *Sample) Tokens() int64 {
+	// The edges of a window may cut a character.
+	text := strings.ToValidUTF8(string(s.kept), "")
+	if text == "" {
+		return s.size
+	}
+	return Count(text) * s.size / int64(len(text))
+}

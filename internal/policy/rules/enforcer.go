@@ -1,0 +1,137 @@
+package rules
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/identity"
+	"github.com/sluice/sluice/internal/store/memory"
+)
+
+// Options are what an Enforcer needs besides a policy. All are optional.
+type Options struct {
+	Logger   *slog.Logger
+	Observer *observe.Observer
+	// Identify is a Go program's own way to recognise a client.
+	Identify func(*http.Request) (identity.Client, bool)
+	// Store takes the place of the store that the policy names. Its owner closes it.
+	Store engine.Handle
+	// Memory keeps the Enforcer off the network: all rules count here, and
+	// neither the key lookup nor a JWKS URL is asked.
+	Memory *memory.Store
+	// OnReload sees a new policy just before it takes effect. An error keeps the old one.
+	OnReload func(*config.Policy) error
+}
+
+// Enforcer holds the policy in force, and the stores that outlive it.
+type Enforcer struct {
+	options Options
+	started *config.Policy // its settings hold until a restart
+	shared  *engine.Backend
+	local   *engine.Backend // of instance rules
+	close   func() error
+	calls   sync.Pool
+	buffers meter.Buffers
+	queued  httpreply.Room // the bodies read ahead
+
+	reloading sync.Mutex
+	current   atomic.Pointer[Set]
+}
+
+// Open connects to the policy's store. A store that cannot be reached is no
+// error: the failure modes apply until it can.
+func Open(ctx context.Context, p *config.Policy, options Options) (*Enforcer, error) {
+	if options.Logger == nil {
+		options.Logger = slog.Default()
+	}
+	e := &Enforcer{options: options, started: p, close: func() error { return nil }}
+	e.calls.New = func() any { return new(Call) }
+	if err := e.openStore(ctx, p.Store); err != nil {
+		return nil, err
+	}
+	e.local = engine.NewBackend(nil, e.shared.Local())
+	set, err := e.compile(p, nil)
+	if err != nil {
+		_ = e.Close()
+		return nil, err
+	}
+	e.current.Store(set)
+	return e, nil
+}
+
+// Current returns the policy in force.
+func (e *Enforcer) Current() *Set { return e.current.Load() }
+
+// Memory returns the store in this process: all usage, or with Redis that of
+// the instance rules and of outages.
+func (e *Enforcer) Memory() *memory.Store { return e.shared.Local() }
+
+// Backend returns where the shared rules count, for other limits to count there too.
+func (e *Enforcer) Backend() *engine.Backend { return e.shared }
+
+// Close releases the store that Open connected to.
+func (e *Enforcer) Close() error { return e.close() }
+
+// Reload puts the policy that load returns in force for requests that begin
+// from now on. Usage is kept. On an error the old policy stays. Either way the
+// log and the observer are told.
+func (e *Enforcer) Reload(load func() (*config.Policy, error)) error {
+	e.reloading.Lock()
+	defer e.reloading.Unlock()
+	p, err := load()
+	if err == nil {
+		err = e.swap(p)
+	}
+	log := e.options.Logger
+	if err != nil {
+		log.Error("the policy was not reloaded; the old one stays in force", "error", err)
+	} else {
+		e.LogWarnings()
+		if keys := config.NeedsRestart(e.started, p); len(keys) > 0 {
+			log.Warn("these settings changed, and need a restart to take effect", "settings", strings.Join(keys, ", "))
+		}
+		log.Info("policy reloaded", "rules", len(p.Rules))
+	}
+	observe.EmitReload(e.options.Observer, observe.Reload{Err: err})
+	return err
+}
+
+// LogWarnings logs what is doubtful in the policy in force.
+func (e *Enforcer) LogWarnings() {
+	for _, warning := range e.Current().Policy.Warnings {
+		e.options.Logger.Warn(fmt.Sprint(warning))
+	}
+}
+
+func (e *Enforcer) swap(p *config.Policy) error {
+	set, err := e.compile(p, e.Current())
+	if err == nil && e.options.OnReload != nil {
+		err = e.options.OnReload(p)
+	}
+	if err == nil {
+		e.current.Store(set)
+	}
+	return err
+}
+
+// Watch reloads the policy whenever its files change or force delivers, until
+// ctx ends. force may be nil.
+func (e *Enforcer) Watch(ctx context.Context, load config.Options, force <-chan os.Signal) error {
+	return config.Watch(ctx, e.Current().Policy, load, force, func(p *config.Policy, err error) {
+		_ = e.Reload(func() (*config.Policy, error) { return p, err }) // Reload has logged it
+	})
+}
+
+// Buffers is the bound on large bodies in memory, for other holders to share.
+func (e *Enforcer) Buffers() *meter.Buffers { return &e.buffers }

@@ -1,0 +1,123 @@
+package rules
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/identity"
+	"github.com/sluice/sluice/internal/policy/match"
+)
+
+// Rule is a rule of the policy, ready to apply.
+type Rule struct {
+	Name   string
+	Config *config.Rule
+
+	matcher   *match.Matcher
+	meter     *meter.Options // nil unless the rule has an llm block
+	instance  bool
+	fallback  *Tier // the rule's own limits, or those of the default plan
+	plans     map[string]*Tier
+	overrides map[string]*Tier
+	exempt    map[string]bool // client ids
+}
+
+// Tier is the limits that a rule sets for some of its callers.
+type Tier struct {
+	// Plan is the name under the rule's plans, or empty.
+	Plan     string
+	Override bool
+	Limits   config.Limits
+	// Limiter is nil for unlimited.
+	Limiter *engine.Limiter
+
+	// unsettled says that a charge may have to be waited for, corrected or freed.
+	unsettled bool
+}
+
+func (t *Tier) uses(kind algorithm.Kind) bool {
+	return slices.ContainsFunc(t.Limits, func(s algorithm.Spec) bool { return s.Kind == kind })
+}
+
+// newRule makes one limiter for each tier. They all bear the rule's name, so
+// usage follows a client across plans and reloads.
+func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (*Rule, error) {
+	matcher, err := match.Compile(cfg.Match.Spec())
+	if err != nil {
+		return nil, fmt.Errorf("rule %q: %w", cfg.Name, err)
+	}
+	r := &Rule{
+		Name: cfg.Name, Config: cfg, matcher: matcher, instance: cfg.Scope == config.ScopeInstance,
+		meter:    meterOptions(cfg),
+		fallback: &Tier{Limits: cfg.Limits},
+		plans:    map[string]*Tier{}, overrides: map[string]*Tier{}, exempt: map[string]bool{},
+	}
+	for _, id := range cfg.Exempt.Clients {
+		r.exempt[id] = true
+	}
+	tiers := []*Tier{r.fallback}
+	for _, plan := range cfg.Plans {
+		tier := &Tier{Plan: plan.Name, Limits: plan.Limits}
+		r.plans[plan.Name], tiers = tier, append(tiers, tier)
+		// A rule may lack the default plan. An unlisted plan is still limited then.
+		if len(r.fallback.Limits) == 0 {
+			r.fallback = tier
+		}
+	}
+	if tier := r.plans[policy.Clients.DefaultPlan]; tier != nil {
+		r.fallback = tier
+	}
+	for id, limits := range cfg.Overrides {
+		tier := &Tier{Override: true, Limits: limits}
+		r.overrides[id], tiers = tier, append(tiers, tier)
+	}
+	for _, tier := range tiers {
+		if len(tier.Limits) == 0 {
+			continue
+		}
+		tier.unsettled = cfg.Count != nil || cfg.LLM != nil || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
+		tier.Limiter, err = engine.NewLimiter(engine.Config{
+			Name: cfg.Name, Limits: tier.Limits, Backend: backend, Shadow: cfg.Shadow,
+			OnFailure: failureMode(cfg.OnFailure), Instances: policy.Store.Instances,
+			// The loader cannot foresee every overlap: overrides, or a path with two readings.
+			MeetQueues: true,
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func failureMode(mode config.FailureMode) engine.FailureMode {
+	switch mode {
+	case config.FailOpen:
+		return engine.FailOpen
+	case config.FailClosed:
+		return engine.FailClosed
+	}
+	return engine.FailLocal
+}
+
+// Tier returns the limits for a client: its override, else its plan's, else
+// the default plan's.
+func (r *Rule) Tier(client identity.Client) *Tier {
+	if tier := r.overrides[client.ID]; tier != nil && client.ID != "" {
+		return tier
+	}
+	if tier := r.plans[client.Plan]; tier != nil {
+		return tier
+	}
+	return r.fallback
+}
+
+// Exempts reports whether the rule leaves this client or address alone.
+func (r *Rule) Exempts(client identity.Client, addr netip.Addr) bool {
+	return client.ID != "" && r.exempt[client.ID] || clientip.Contains(r.Config.Exempt.Ranges, addr)
+}

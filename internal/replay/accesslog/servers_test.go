@@ -1,0 +1,99 @@
+package accesslog
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/testkit/testprog"
+)
+
+const nginxConfig = `daemon off; master_process off; pid nginx.pid;
+events {}
+http {
+  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+  log_format lines escape=json '{"msec":$msec,"remote_addr":"$remote_addr","request":"$request","status":$status,'
+    '"request_time":$request_time,"http_user_agent":"$http_user_agent"}';
+  access_log combined.log combined;
+  access_log json.log lines;
+  server { listen %s; return 202; }
+}`
+
+const caddyConfig = `{
+	admin off
+}
+http://%s {
+	bind 127.0.0.1
+	log {
+		output file json.log
+	}
+	respond 202
+}`
+
+func TestLogsOfARealNginx(t *testing.T) {
+	dir := t.TempDir()
+	checkServer(t, exec.Command(testprog.Find(t, "nginx"), "-p", dir, "-e", "stderr", "-c", "config"), dir, nginxConfig, "combined.log", "json.log")
+}
+
+func TestLogOfARealCaddy(t *testing.T) {
+	dir := t.TempDir()
+	cmd := exec.Command(testprog.Find(t, "caddy"), "run", "--adapter", "caddyfile", "--config", "config")
+	cmd.Env = append(os.Environ(), "XDG_CONFIG_HOME="+dir, "XDG_DATA_HOME="+dir)
+	checkServer(t, cmd, dir, caddyConfig, "json.log")
+}
+
+const traefikConfig = `
+global: {checkNewVersion: false, sendAnonymousUsage: false}
+entryPoints: {web: {address: "%s"}}
+accessLog: {filePath: json.log, format: json, addInternals: true, fields: {headers: {defaultMode: keep}}}
+`
+
+func TestLogOfARealTraefik(t *testing.T) {
+	if _, err := exec.LookPath("traefik"); err != nil {
+		t.Skip("traefik is not on PATH") // not every system has a package of it
+	}
+	checkServer(t, exec.Command("traefik", "--configFile", "config.yaml"), t.TempDir(), traefikConfig, "json.log")
+}
+
+// checkServer writes config to the file that cmd names last, and finds one request in each log.
+func checkServer(t *testing.T, cmd *exec.Cmd, dir, config string, logs ...string) {
+	addr := testprog.FreeAddr(t)
+	if err := os.WriteFile(filepath.Join(dir, cmd.Args[len(cmd.Args)-1]), fmt.Appendf(nil, config, addr), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cmd.Dir = dir
+	testprog.Start(t, cmd).WaitListening(addr)
+
+	const target, agent = "/a%20b?q=1", `say "é" \ done`
+	request, _ := http.NewRequest(http.MethodPost, "http://"+addr+target, nil)
+	request.Header.Set("User-Agent", agent)
+	sent := time.Now()
+
+	for _, name := range logs {
+		var log []byte
+		var status int
+		// A server may answer before it has begun to log.
+		testprog.Eventually(t, name+" is written", func() bool {
+			reply, err := http.DefaultClient.Do(request)
+			if err != nil {
+				t.Fatal(err)
+			}
+			reply.Body.Close()
+			status = reply.StatusCode
+			log, _ = os.ReadFile(filepath.Join(dir, name))
+			return strings.Contains(string(log), "POST") && strings.Contains(string(log), "\n")
+		})
+		records, _ := mustRead(t, Options{NeedRequest: true, Headers: []string{"User-Agent"}}, text(string(log)))
+		r := records[0]
+		logged := time.UnixMicro(r.Time)
+		if !strings.HasSuffix(summary(r), fmt.Sprint(" 127.0.0.1 POST ", target, " ", status)) || r.Headers[0] != agent ||
+			logged.Before(sent.Add(-2*time.Second)) || logged.After(time.Now()) {
+			t.Errorf("%s: read %+v from %s", name, r, log)
+		}
+	}
+}
