@@ -103,7 +103,7 @@ func (m metered) Serve(w http.ResponseWriter, r *http.Request, style httpreply.S
 		},
 	}
 	if len(reservation.Items) > 0 {
-		admission.Observer = reservation.Items[0].Limiter.Observer()
+		admission.Sink = reservation.Items[0].Limiter.Sink()
 	}
 	callOf(r).Serve(w, r, m.next, admission)
 }

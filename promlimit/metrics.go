@@ -14,14 +14,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/observe"
 )
+
+// outcomes is how many values a sluice.EventOutcome has.
+const outcomes = int(sluice.EventUnavailable) + 1
 
 // Metrics is a [prometheus.Collector] that counts events.
 type Metrics struct {
 	collectors []prometheus.Collector
 
-	requests                     [observe.Outcomes]prometheus.Counter
+	requests                     [outcomes]prometheus.Counter
 	decisions, suspects          *prometheus.CounterVec
 	deciding, queueing, storing  prometheus.Histogram
 	reserved, used, cached       *prometheus.CounterVec
@@ -37,7 +39,7 @@ type Metrics struct {
 type rulePlan struct{ rule, plan string }
 
 type planSeries struct {
-	decisions [observe.Outcomes]prometheus.Counter
+	decisions [outcomes]prometheus.Counter
 	suspects  prometheus.Counter
 }
 
@@ -52,7 +54,7 @@ func New() *Metrics {
 
 	m := new(Metrics)
 	requests := m.counters("requests_total", "Requests that met a limit, each counted once.", "outcome")
-	for _, outcome := range []observe.Outcome{observe.Allowed, observe.Delayed, observe.Refused, observe.Unavailable} {
+	for _, outcome := range []sluice.EventOutcome{sluice.EventAllowed, sluice.EventDelayed, sluice.EventRefused, sluice.EventUnavailable} {
 		m.requests[outcome] = requests.WithLabelValues(outcome.String())
 	}
 	m.decisions = m.counters("decisions_total", "Verdicts of each rule.", "rule", "plan", "outcome")
@@ -121,14 +123,14 @@ func (m *Metrics) Observer() *sluice.Observer {
 		Decision: m.decision,
 		Tokens:   m.tokens,
 		Store:    m.store,
-		Breaker:  func(e observe.Breaker) { m.breakerOpen.Set(choose(e.Open, 1.0, 0)) },
-		Reload: func(e observe.Reload) {
+		Breaker:  func(e sluice.BreakerEvent) { m.breakerOpen.Set(choose(e.Open, 1.0, 0)) },
+		Reload: func(e sluice.ReloadEvent) {
 			choose(e.Err == nil, m.reloaded, m.rejected).Inc()
 			m.policyIsCurrent.Set(choose(e.Err == nil, 1.0, 0))
 		},
-		Retry:    func(observe.Retry) { m.retries.Inc() },
-		Fallback: func(observe.Fallback) { m.fallbacks.Inc() },
-		Cache:    func(e observe.CacheLookup) { choose(e.Hit, m.hits, m.misses).Inc() },
+		Retry:    func(sluice.RetryEvent) { m.retries.Inc() },
+		Fallback: func(sluice.FallbackEvent) { m.fallbacks.Inc() },
+		Cache:    func(e sluice.CacheEvent) { choose(e.Hit, m.hits, m.misses).Inc() },
 	}
 }
 
@@ -139,7 +141,7 @@ func choose[T any](condition bool, yes, no T) T {
 	return no
 }
 
-func (m *Metrics) request(e observe.Request) {
+func (m *Metrics) request(e sluice.RequestEvent) {
 	m.requests[e.Outcome].Inc()
 	m.deciding.Observe(e.Took.Seconds())
 	if e.Queued > 0 {
@@ -147,7 +149,7 @@ func (m *Metrics) request(e observe.Request) {
 	}
 }
 
-func (m *Metrics) decision(e observe.Decision) {
+func (m *Metrics) decision(e sluice.DecisionEvent) {
 	series := m.series(rulePlan{e.Rule, e.Plan})
 	series.decisions[e.Outcome].Inc()
 	if e.Suspect {
@@ -164,13 +166,13 @@ func (m *Metrics) series(key rulePlan) *planSeries {
 	rule, plan := label(key.rule), label(key.plan)
 	series := &planSeries{suspects: m.suspects.WithLabelValues(rule, plan)}
 	for i := range series.decisions {
-		series.decisions[i] = m.decisions.WithLabelValues(rule, plan, observe.Outcome(i).String())
+		series.decisions[i] = m.decisions.WithLabelValues(rule, plan, sluice.EventOutcome(i).String())
 	}
 	m.plans.Store(key, series) // a racing caller stores the same counters
 	return series
 }
 
-func (m *Metrics) tokens(e observe.Tokens) {
+func (m *Metrics) tokens(e sluice.TokensEvent) {
 	rule := label(e.Rule)
 	m.reserved.WithLabelValues(rule).Add(float64(e.Reserved))
 	m.used.WithLabelValues(rule, "input").Add(float64(e.Input))
@@ -178,7 +180,7 @@ func (m *Metrics) tokens(e observe.Tokens) {
 	m.cached.WithLabelValues(rule).Add(float64(e.Cached))
 }
 
-func (m *Metrics) store(e observe.StoreCall) {
+func (m *Metrics) store(e sluice.StoreEvent) {
 	m.storing.Observe(e.Took.Seconds())
 	if e.Err != nil {
 		m.storeErrors.Inc()

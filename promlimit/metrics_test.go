@@ -21,7 +21,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 	"github.com/sluice/sluice/promlimit"
 )
@@ -48,23 +47,23 @@ func everything() *promlimit.Metrics {
 	m := promlimit.New()
 	m.CountKeys(sluice.NewMemoryStore(0))
 	o := m.Observer()
-	o.Request(observe.Request{Outcome: observe.Delayed, Took: time.Millisecond, Queued: 2 * time.Second})
-	o.Request(observe.Request{Outcome: observe.Refused, Took: time.Millisecond})
-	o.Decision(observe.Decision{Rule: "api", Plan: "pro", Outcome: observe.Refused, Suspect: true})
-	o.Decision(observe.Decision{Rule: "api", Plan: "pro", Outcome: observe.Refused})
-	o.Decision(observe.Decision{Rule: "caf\xe9", Outcome: observe.ShadowRefused})
-	o.Tokens(observe.Tokens{Rule: "chat", Reserved: 900})
-	o.Tokens(observe.Tokens{Rule: "chat", Input: 100, Output: 20, Cached: 3})
-	o.Store(observe.StoreCall{Took: time.Second})
-	o.Store(observe.StoreCall{Took: time.Second, Err: errors.New("timeout")})
-	o.Breaker(observe.Breaker{Open: true})
-	o.Reload(observe.Reload{})
-	o.Reload(observe.Reload{})
-	o.Reload(observe.Reload{Err: errors.New("invalid")})
-	o.Retry(observe.Retry{})
-	o.Retry(observe.Retry{})
-	o.Fallback(observe.Fallback{})
-	o.Cache(observe.CacheLookup{Hit: true})
+	o.Request(sluice.RequestEvent{Outcome: sluice.EventDelayed, Took: time.Millisecond, Queued: 2 * time.Second})
+	o.Request(sluice.RequestEvent{Outcome: sluice.EventRefused, Took: time.Millisecond})
+	o.Decision(sluice.DecisionEvent{Rule: "api", Plan: "pro", Outcome: sluice.EventRefused, Suspect: true})
+	o.Decision(sluice.DecisionEvent{Rule: "api", Plan: "pro", Outcome: sluice.EventRefused})
+	o.Decision(sluice.DecisionEvent{Rule: "caf\xe9", Outcome: sluice.EventShadowRefused})
+	o.Tokens(sluice.TokensEvent{Rule: "chat", Reserved: 900})
+	o.Tokens(sluice.TokensEvent{Rule: "chat", Input: 100, Output: 20, Cached: 3})
+	o.Store(sluice.StoreEvent{Took: time.Second})
+	o.Store(sluice.StoreEvent{Took: time.Second, Err: errors.New("timeout")})
+	o.Breaker(sluice.BreakerEvent{Open: true})
+	o.Reload(sluice.ReloadEvent{})
+	o.Reload(sluice.ReloadEvent{})
+	o.Reload(sluice.ReloadEvent{Err: errors.New("invalid")})
+	o.Retry(sluice.RetryEvent{})
+	o.Retry(sluice.RetryEvent{})
+	o.Fallback(sluice.FallbackEvent{})
+	o.Cache(sluice.CacheEvent{Hit: true})
 	return m
 }
 
@@ -83,8 +82,8 @@ func TestEachEventMovesItsMetric(t *testing.T) {
 		`reloads_total{result="success"} 2`, `reloads_total{result="failure"} 1`, `last_reload_successful 0`,
 		`retries_total 2`, `fallbacks_total 1`, `cache_lookups_total{result="hit"} 1`, `cache_lookups_total{result="miss"} 0`,
 	)
-	m.Observer().Breaker(observe.Breaker{})
-	m.Observer().Reload(observe.Reload{})
+	m.Observer().Breaker(sluice.BreakerEvent{})
+	m.Observer().Reload(sluice.ReloadEvent{})
 	wantLines(t, scrape(m), `store_breaker_open 0`, `last_reload_successful 1`)
 }
 

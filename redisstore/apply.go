@@ -8,7 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
@@ -128,7 +128,9 @@ func (r *remote) finish(req *request, entries []store.Entry) error {
 
 // complain reports an unreadable key, to the log at most every ten seconds.
 func (r *remote) complain(err error, took time.Duration) {
-	observe.EmitStore(r.observer, observe.StoreCall{Took: took, Err: err})
+	if r.observer != nil && r.observer.Store != nil {
+		r.observer.Store(sluice.StoreEvent{Took: took, Err: err})
+	}
 	if now, last := time.Now().Unix(), r.complained.Load(); now-last >= 10 && r.complained.CompareAndSwap(last, now) {
 		r.log.Error("one client's limits follow their failure mode", "error", err)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
@@ -84,7 +84,9 @@ func (l *lane) enqueue(req *request, began time.Time, mayBlock bool) error {
 	case l.queue <- req:
 		return nil
 	default:
-		observe.EmitStore(l.observer, observe.StoreCall{Err: errBusy})
+		if l.observer != nil && l.observer.Store != nil {
+			l.observer.Store(sluice.StoreEvent{Err: errBusy})
+		}
 		return errBusy
 	}
 }
@@ -156,7 +158,7 @@ func (l *lane) exchange(batch []*request, deadline time.Time) {
 	}
 	l.execute(ctx, unknown)
 
-	event := observe.StoreCall{Took: time.Since(began)}
+	event := sluice.StoreEvent{Took: time.Since(began)}
 	if event.Took > l.timeout {
 		event.Err = errTimeout
 	}
@@ -177,7 +179,9 @@ func (l *lane) exchange(batch []*request, deadline time.Time) {
 		}
 	}
 	if l.life.Err() == nil {
-		observe.EmitStore(l.observer, event)
+		if l.observer != nil && l.observer.Store != nil {
+			l.observer.Store(event)
+		}
 	}
 }
 

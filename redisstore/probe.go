@@ -6,7 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
@@ -54,7 +54,9 @@ func (l *lane) probe(key string) bool {
 		err = errTimeout
 	}
 	if l.life.Err() == nil {
-		observe.EmitStore(l.observer, observe.StoreCall{Took: took, Err: err})
+		if l.observer != nil && l.observer.Store != nil {
+			l.observer.Store(sluice.StoreEvent{Took: took, Err: err})
+		}
 	}
 	return err == nil
 }
@@ -75,6 +77,8 @@ func (r *remote) countOpen(change int) {
 	wasOpen := r.openLanes > 0
 	r.openLanes += change
 	if open := r.openLanes > 0; open != wasOpen {
-		observe.EmitBreaker(r.observer, observe.Breaker{Open: open})
+		if r.observer != nil && r.observer.Breaker != nil {
+			r.observer.Breaker(sluice.BreakerEvent{Open: open})
+		}
 	}
 }

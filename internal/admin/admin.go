@@ -13,10 +13,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/listenguard"
-	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/promlimit"
 )
@@ -41,8 +41,14 @@ func NewMonitor(log *slog.Logger) *Monitor {
 }
 
 // Observer returns the hook that feeds the monitor.
-func (m *Monitor) Observer() *observe.Observer {
-	return observe.Join(m.metrics.Observer(), &observe.Observer{Request: m.top.record})
+func (m *Monitor) Observer() *sluice.Observer {
+	observer := m.metrics.Observer()
+	count := observer.Request
+	observer.Request = func(e sluice.RequestEvent) {
+		count(e)
+		m.top.record(e)
+	}
+	return observer
 }
 
 // Run keeps the dashboard's history and ages the top clients until ctx ends.

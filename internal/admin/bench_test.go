@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
@@ -17,7 +17,7 @@ func BenchmarkMonitor(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	for name, observer := range map[string]*observe.Observer{"without": nil, "with": NewMonitor(slog.Default()).Observer()} {
+	for name, observer := range map[string]*sluice.Observer{"without": nil, "with": NewMonitor(slog.Default()).Observer()} {
 		b.Run(name, func(b *testing.B) {
 			enforcer, err := rules.Open(b.Context(), p, rules.Options{Observer: observer})
 			if err != nil {

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -25,7 +25,7 @@ func TestMetricsAfterKnownTraffic(t *testing.T) {
 	g.send(1, "/closed", acme)
 	g.send(9, "/unlimited", acme)
 	g.get("/v1/usage?rule=api&key=acme")
-	observe.EmitReload(g.monitor.Observer(), observe.Reload{Err: errors.New("a typo")})
+	g.monitor.Observer().Reload(sluice.ReloadEvent{Err: errors.New("a typo")})
 	g.wantMetrics(
 		`requests_total{outcome="allowed"} 7`, `requests_total{outcome="refused"} 8`, `decision_duration_seconds_count 15`,
 		`decisions_total{outcome="allowed",plan="pro",rule="api"} 2`, `decisions_total{outcome="refused",plan="pro",rule="api"} 3`,
@@ -126,7 +126,7 @@ func TestLatencyQuantilesCoverOnlyTheirInterval(t *testing.T) {
 	g := newRig(t, openAdmin+testPolicy)
 	decide := func(n int, took time.Duration) {
 		for range n {
-			g.monitor.Observer().Request(observe.Request{Took: took})
+			g.monitor.Observer().Request(sluice.RequestEvent{Took: took})
 		}
 	}
 	decide(1000, time.Minute)

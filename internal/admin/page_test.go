@@ -10,7 +10,7 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/testkit/browsertest"
 )
 
@@ -106,7 +106,7 @@ func TestThePageSignsInAndSaysWhatIsWrong(t *testing.T) {
 	down.Store(true)
 	page.WaitText("#connection", "Disconnected")
 	page.WaitText("#notices", "The figures below are from")
-	observe.EmitReload(g.monitor.Observer(), observe.Reload{Err: errors.New("a typo")})
+	g.monitor.Observer().Reload(sluice.ReloadEvent{Err: errors.New("a typo")})
 	g.monitor.sample()
 	down.Store(false)
 	page.WaitText("#notices", "policy was rejected")

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 )
 
 const (
@@ -55,20 +55,20 @@ type topSet struct {
 
 func newTopClients() *topClients { return &topClients{seed: maphash.MakeSeed()} }
 
-func (t *topClients) record(e observe.Request) {
+func (t *topClients) record(e sluice.RequestEvent) {
 	if e.Client == "" {
 		return
 	}
 	hash := maphash.String(t.seed, e.Client)
 	minute := &t.minutes[t.current.Load()]
-	refused := e.Outcome == observe.Refused || e.Outcome == observe.Unavailable
+	refused := e.Outcome == sluice.EventRefused || e.Outcome == sluice.EventUnavailable
 	minute.all[hash%topSets].add(hash, &e, refused)
 	if refused {
 		minute.refused[hash%topSets].add(hash, &e, refused)
 	}
 }
 
-func (s *topSet) add(hash uint64, e *observe.Request, refused bool) {
+func (s *topSet) add(hash uint64, e *sluice.RequestEvent, refused bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := slices.Index(s.hashes[:], hash)

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 )
 
 func TestTopNamesClientsAndWhatRefusedThem(t *testing.T) {
@@ -35,9 +35,9 @@ func TestAQuietClientThatIsRefusedShowsAmongBusyOnes(t *testing.T) {
 	for range 4 {
 		wg.Go(func() {
 			for i := range 50_000 {
-				top.record(observe.Request{Client: strconv.Itoa(i % 10_000)})
+				top.record(sluice.RequestEvent{Client: strconv.Itoa(i % 10_000)})
 				if i%10_000 == 0 {
-					top.record(observe.Request{Client: "quiet", Outcome: observe.Refused})
+					top.record(sluice.RequestEvent{Client: "quiet", Outcome: sluice.EventRefused})
 					top.top(1)
 				}
 			}
@@ -51,8 +51,8 @@ func TestAQuietClientThatIsRefusedShowsAmongBusyOnes(t *testing.T) {
 
 func TestLongNamesAreCutButCountedApart(t *testing.T) {
 	top, long := newTopClients(), "x"+strings.Repeat("é", 5000)
-	top.record(observe.Request{Client: long + "a"})
-	top.record(observe.Request{Client: long + "b"})
+	top.record(sluice.RequestEvent{Client: long + "a"})
+	top.record(sluice.RequestEvent{Client: long + "b"})
 	cut := Client{Client: "x" + strings.Repeat("é", 127) + "…", Requests: 1}
 	if got := top.top(5).Busiest; !slices.Equal(got, []Client{cut, cut}) {
 		t.Errorf("got %+v", got)

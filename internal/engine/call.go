@@ -130,7 +130,7 @@ func (d *Decision) call(ctx context.Context, v verb, charges []Charge) error {
 		return err
 	}
 	if observed {
-		d.report(start)
+		d.Record = d.report(start, charges)
 	}
 	return nil
 }
@@ -151,7 +151,7 @@ func survey(charges []Charge) (size int, observed bool, err error) {
 		if first := charges[0].Limiter.backend; l.backend != first && (!l.backend.private || !first.private) {
 			return 0, false, ErrMixedStores
 		}
-		size, observed = size+len(l.limits), observed || l.observer != nil
+		size, observed = size+len(l.limits), observed || l.sink != nil
 	}
 	return size, observed, nil
 }

@@ -48,6 +48,11 @@ func (c Cost) WhileTokensLeft() Cost {
 	return Cost{requests: c.requests, tokens: whileAnyLeft}
 }
 
+// Amounts returns the requests and the tokens that c asks for.
+func (c Cost) Amounts() (requests, tokens int64) {
+	return c.requests, c.input + c.output + c.maxOutput
+}
+
 func (c Cost) valid() bool {
 	return c.requests|c.input|c.output|c.maxOutput >= 0
 }

@@ -33,6 +33,8 @@ type Decision struct {
 	// Items has one entry for each state that the call touched, in the order of
 	// the charges and their limits.
 	Items []Item
+	// Record is what the limiter's sink was told of the call, or nil if it has no sink.
+	Record *observe.Record
 }
 
 // Item is where one limit stands for one key after a call.
@@ -97,42 +99,4 @@ func (d *Decision) Binding() *Item {
 		}
 	}
 	return binding
-}
-
-// report tells the observers of the limiters about a call that began at start.
-// Limiters that share an observer report the call once.
-func (d *Decision) report(start time.Time) {
-	outcome := observe.Refused
-	switch {
-	case d.Outcome == Unavailable:
-		outcome = observe.Unavailable
-	case d.Outcome == Allowed && d.Delay > 0:
-		outcome = observe.Delayed
-	case d.Outcome == Allowed:
-		outcome = observe.Allowed
-	}
-	request := observe.Request{Outcome: outcome, Took: time.Since(start), Queued: d.Delay}
-	if binding := d.Binding(); binding != nil && d.Outcome != Allowed {
-		request.Rule, request.Limit = binding.Limit.Scope, binding.Limit.Name
-	}
-	for i := range d.Items {
-		it := &d.Items[i]
-		newObserver, newLimiter := true, true
-		for j := range i {
-			other := &d.Items[j]
-			newObserver = newObserver && other.Limiter.observer != it.Limiter.observer
-			newLimiter = newLimiter && (other.Limiter != it.Limiter || other.Outcome != d.Outcome)
-		}
-		if newObserver {
-			request.Client = it.Key
-			observe.EmitRequest(it.Limiter.observer, request)
-		}
-		if newLimiter && it.Outcome == d.Outcome {
-			event := observe.Decision{Rule: it.Limiter.name, Outcome: outcome, Client: it.Key}
-			if d.Outcome != Allowed {
-				event.Limit = it.Limit.Name
-			}
-			observe.EmitDecision(it.Limiter.observer, event)
-		}
-	}
 }

@@ -47,9 +47,9 @@ type Config struct {
 	// MeetQueues lets a call that begins with this limiter meet several leaky
 	// buckets, in place of ErrTwoQueues. It then queues in none of them.
 	MeetQueues bool
-	// Observer hears of Allow, Reserve and Wait, with the key as the client.
+	// Sink hears of Allow, Reserve and Wait, with the key as the client.
 	// Callers that know who the client is leave it nil and report themselves.
-	Observer *observe.Observer
+	Sink observe.Sink
 }
 
 // Limiter is a named stack of limits. It does not change once made.
@@ -61,7 +61,7 @@ type Limiter struct {
 	backend   *Backend
 	onFailure FailureMode
 	shadow    bool
-	observer  *observe.Observer
+	sink      observe.Sink
 	// only is set when the limiter is one limit that memory.TakeOne can decide.
 	only *store.Limit
 	// meetQueues is as in Config.
@@ -73,7 +73,7 @@ func NewLimiter(c Config) (*Limiter, error) {
 	if strings.TrimSpace(c.Name) == "" {
 		return nil, errors.New(`a limiter needs a name, such as "api"`)
 	}
-	l := &Limiter{name: c.Name, specs: c.Limits, backend: c.Backend, onFailure: c.OnFailure, shadow: c.Shadow, observer: c.Observer}
+	l := &Limiter{name: c.Name, specs: c.Limits, backend: c.Backend, onFailure: c.OnFailure, shadow: c.Shadow, sink: c.Sink}
 	l.meetQueues = c.MeetQueues
 	if err := l.build(c); err != nil {
 		return nil, fmt.Errorf("limiter %.60q: %w", c.Name, err)
@@ -82,7 +82,7 @@ func NewLimiter(c Config) (*Limiter, error) {
 		l.backend = NewBackend(nil, nil)
 		l.backend.private = true
 	}
-	if len(l.limits) == 1 && memory.Inline(l.limits[0]) && !l.backend.Shared() && !l.shadow && l.observer == nil {
+	if len(l.limits) == 1 && memory.Inline(l.limits[0]) && !l.backend.Shared() && !l.shadow && l.sink == nil {
 		l.only = l.limits[0]
 	}
 	return l, nil
@@ -126,8 +126,8 @@ func (l *Limiter) Limits() []*store.Limit { return l.limits }
 // Specs are the limits as they were stated. Do not change them.
 func (l *Limiter) Specs() []algorithm.Spec { return l.specs }
 
-// Observer is who hears of the limiter's calls, or nil.
-func (l *Limiter) Observer() *observe.Observer { return l.observer }
+// Sink is who hears of the limiter's calls, or nil.
+func (l *Limiter) Sink() observe.Sink { return l.sink }
 
 // Backend is where the limiter keeps its state.
 func (l *Limiter) Backend() *Backend { return l.backend }

@@ -58,7 +58,7 @@ func wait(ctx context.Context, slots bool, charges []Charge) (*Reservation, erro
 			waited.Delay += time.Since(start)
 			start = time.Now()
 		}
-		waited.report(start)
+		waited.report(start, charges)
 	}
 	if err == nil {
 		err = r.Hold(ctx)

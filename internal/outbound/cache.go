@@ -19,9 +19,9 @@ import (
 	"github.com/maypok86/otter/v2"
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/llm/llmapi"
 	"github.com/sluice/sluice/internal/llm/sse"
-	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
@@ -39,7 +39,7 @@ type digest = [sha256.Size]byte
 // A Cache answers identical requests from memory, and lets those in flight share one call.
 type Cache struct {
 	next     http.RoundTripper
-	observer *observe.Observer
+	observer *sluice.Observer
 	maxReply int
 	replies  *otter.Cache[digest, *stored]
 
@@ -54,7 +54,7 @@ type stored struct {
 }
 
 // NewCache returns a cache that keeps replies for ttl, in about maxBytes.
-func NewCache(next http.RoundTripper, ttl time.Duration, maxBytes int64, observer *observe.Observer) *Cache {
+func NewCache(next http.RoundTripper, ttl time.Duration, maxBytes int64, observer *sluice.Observer) *Cache {
 	return &Cache{
 		next: next, observer: observer, maxReply: int(min(maxBytes/4, maxReply)), flights: map[digest]*flight{},
 		replies: otter.Must(&otter.Options[digest, *stored]{
@@ -100,7 +100,9 @@ func (c *Cache) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.mu.Lock()
 	if s, ok := c.replies.GetIfPresent(key); ok && !fresh {
 		c.mu.Unlock()
-		observe.EmitCache(c.observer, observe.CacheLookup{Hit: true})
+		if c.observer != nil && c.observer.Cache != nil {
+			c.observer.Cache(sluice.CacheEvent{Hit: true})
+		}
 		resp := copyOf(s.head, req, io.NopCloser(bytes.NewReader(s.body)), true)
 		resp.Header.Set("Age", strconv.Itoa(int(time.Since(s.at).Seconds())))
 		return resp, nil
@@ -121,10 +123,14 @@ func (c *Cache) RoundTrip(req *http.Request) (*http.Response, error) {
 	// Only a success is shared: after anything else each caller tries for itself.
 	if shared && ctx.Err() == nil && (err != nil || !r.flight.shareable) {
 		_ = r.Close()
-		observe.EmitCache(c.observer, observe.CacheLookup{})
+		if c.observer != nil && c.observer.Cache != nil {
+			c.observer.Cache(sluice.CacheEvent{})
+		}
 		return c.next.RoundTrip(call.request(ctx))
 	}
-	observe.EmitCache(c.observer, observe.CacheLookup{Hit: shared && err == nil})
+	if c.observer != nil && c.observer.Cache != nil {
+		c.observer.Cache(sluice.CacheEvent{Hit: shared && err == nil})
+	}
 	if err != nil {
 		_ = r.Close()
 		return nil, err

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
@@ -33,7 +33,7 @@ type FallbackConfig struct {
 	// Strip, if set, removes credentials that are in unusual places from a
 	// request to a target that must not see them.
 	Strip    func(*http.Request)
-	Observer *observe.Observer
+	Observer *sluice.Observer
 	Log      *slog.Logger
 }
 
@@ -188,7 +188,9 @@ func (t *trip) try(a *attempt, wait patience) bool {
 		a.verdict.Kind = feedback.OutOfCredit // no wait cures it, and another target may work
 	}
 	if from := t.last; from != nil && from.target != a.target && a.queue == nil {
-		observe.EmitFallback(t.config.Observer, observe.Fallback{From: from.target.Name, To: a.target.Name})
+		if t.config.Observer != nil && t.config.Observer.Fallback != nil {
+			t.config.Observer.Fallback(sluice.FallbackEvent{From: from.target.Name, To: a.target.Name})
+		}
 		t.config.Log.Debug("fell back", "from", from.target.Name, "to", a.target.Name, "reason", from.reason())
 	}
 	if a.queue == nil || t.last == nil {

@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/observe"
 )
 
 // hosts routes each request to the server of its host.
@@ -50,8 +50,8 @@ func TestATargetInTroubleIsLeftAtOnceAndCoolsDown(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			h := hosts{"a": script(t, c.trouble, reply(200, "a")), "b": script(t, reply(200, "b"))}
 			f := fallingBack(t, h, at("a", OpenAI, "ka"), at("b", OpenAI, "kb"))
-			var moves []observe.Fallback
-			f.config.Observer = &observe.Observer{Fallback: func(e observe.Fallback) { moves = append(moves, e) }}
+			var moves []sluice.FallbackEvent
+			f.config.Observer = &sluice.Observer{Fallback: func(e sluice.FallbackEvent) { moves = append(moves, e) }}
 			for _, step := range []struct {
 				after time.Duration
 				want  string

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
@@ -29,7 +29,7 @@ type Retry struct {
 	// FirstWait doubles with each retry, up to MaxWait. A server that asks for
 	// more than MaxWait has its refusal returned.
 	FirstWait, MaxWait time.Duration
-	Observer           *observe.Observer
+	Observer           *sluice.Observer
 }
 
 // A SpentError is the failure of the last of several attempts.
@@ -71,11 +71,13 @@ func (r *Retry) RoundTrip(req *http.Request) (*http.Response, error) {
 			}
 			return giveUp(resp, last, err, final)
 		}
-		event := observe.Retry{Wait: wait}
+		event := sluice.RetryEvent{Wait: wait}
 		if err == nil {
 			event.Status, last = resp.StatusCode, shelve(resp, verdict)
 		}
-		observe.EmitRetry(r.Observer, event)
+		if r.Observer != nil && r.Observer.Retry != nil {
+			r.Observer.Retry(event)
+		}
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice"
 )
 
 func TestBackoffDoublesUpToTheCapAndReplaysTheBody(t *testing.T) {
@@ -20,7 +20,7 @@ func TestBackoffDoublesUpToTheCapAndReplaysTheBody(t *testing.T) {
 		r := retrying(s)
 		r.Retries = 8
 		var waits []time.Duration
-		r.Observer = &observe.Observer{Retry: func(e observe.Retry) { waits = append(waits, e.Wait) }}
+		r.Observer = &sluice.Observer{Retry: func(e sluice.RetryEvent) { waits = append(waits, e.Wait) }}
 		got := chat(t, r)
 		if got.status != 429 || got.body != "slow down" || got.header.Get(ShouldRetry) != "false" || len(s.calls) != 9 {
 			t.Fatalf("got %+v after %d calls", got, len(s.calls))

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/gateway"
-	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
@@ -32,7 +32,7 @@ type Server struct {
 	policy    *config.Policy // as it was at the start; listeners keep those settings
 	enforcer  *rules.Enforcer
 	monitor   *admin.Monitor // nil without an admin listener, as is observer
-	observer  *observe.Observer
+	observer  *sluice.Observer
 	transport *gateway.Transport
 	upstream  atomic.Pointer[upstream]
 	endpoints []*endpoint

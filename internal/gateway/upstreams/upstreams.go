@@ -10,10 +10,10 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/listenguard"
-	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/outbound"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/match"
@@ -27,7 +27,7 @@ type Options struct {
 	Gateway  gateway.Options
 	Enforcer *rules.Enforcer
 	Listen   config.Address
-	Observer *observe.Observer
+	Observer *sluice.Observer
 }
 
 // A Relay sends each request to the first route that matches.

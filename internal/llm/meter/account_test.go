@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/llm/fakellm"
-	"github.com/sluice/sluice/internal/observe"
 )
 
 func TestEveryAPIIsReservedAndSettled(t *testing.T) {
@@ -158,7 +158,7 @@ func TestTheObserverHearsOfTokens(t *testing.T) {
 	g := start(t, rule(1000, 1000, ""), replying(200, usageReply(30, 10, 5)))
 	g.post(200, chatPath, prompt(20, `"max_tokens":50,`))
 	g.wantUsed(20, 5)
-	if want := []observe.Tokens{{Rule: "chat", Reserved: 70}, {Rule: "chat", Input: 20, Cached: 10, Output: 5}}; !slices.Equal(g.events, want) {
+	if want := []sluice.TokensEvent{{Rule: "chat", Reserved: 70}, {Rule: "chat", Input: 20, Cached: 10, Output: 5}}; !slices.Equal(g.events, want) {
 		t.Errorf("got %+v, want %+v", g.events, want)
 	}
 }

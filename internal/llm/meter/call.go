@@ -116,7 +116,7 @@ func (c *Call) Forward(r *http.Request) *http.Request {
 type Admission struct {
 	Style     httpreply.Style
 	Decisions []*engine.Decision
-	Observer  *observe.Observer
+	Sink      observe.Sink
 	// Settle ends the reservation. The status is 0 if it is unknown.
 	Settle func(status int, actual []engine.Charge)
 }
@@ -133,9 +133,6 @@ func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 	if out.hideUsage {
 		r.Header.Set("Accept-Encoding", "identity") // events have to be told apart
 	}
-	for i := range c.lines {
-		observe.EmitTokens(a.Observer, observe.Tokens{Rule: c.lines[i].charge.Limiter.Name(), Reserved: c.lines[i].reserved})
-	}
 
 	var aborted, leftEarly bool
 	settle := sync.OnceFunc(func() {
@@ -151,7 +148,7 @@ func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 		case status == 0 && !left && !aborted:
 			status = http.StatusOK
 		}
-		a.Settle(status, c.actual(out, left && (status == 0 || out.succeeded()), a.Observer))
+		a.Settle(status, c.actual(out, left && (status == 0 || out.succeeded()), a.Sink))
 	})
 	out.onHeader = func() {
 		leftEarly = r.Context().Err() != nil

@@ -119,7 +119,7 @@ func (c *Call) readsHeader() bool {
 
 // actual returns the true cost of each line, once the reply has ended or the
 // client has left.
-func (c *Call) actual(out *reply, left bool, observer *observe.Observer) []engine.Charge {
+func (c *Call) actual(out *reply, left bool, sink observe.Sink) []engine.Charge {
 	usage, known := c.usage(out, left)
 	cached := out.Header().Get("Sluice-Cache") == "hit"
 	charges := make([]engine.Charge, len(c.lines))
@@ -140,9 +140,9 @@ func (c *Call) actual(out *reply, left bool, observer *observe.Observer) []engin
 		}
 		charges[i] = l.charge
 		charges[i].Cost = l.charge.Cost.WithTokens(input, output, 0)
-		observe.EmitTokens(observer, observe.Tokens{
-			Rule: l.charge.Limiter.Name(), Input: used.Input, Output: used.Output, Cached: used.Cached,
-		})
+		if sink != nil {
+			sink.Finished(&observe.Record{Verdicts: []observe.Verdict{{Rule: l.charge.Limiter.Name(), Metered: true, Tokens: observe.Tokens{Input: used.Input, Output: used.Output, Cached: used.Cached}}}})
+		}
 	}
 	return charges
 }

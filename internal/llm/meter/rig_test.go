@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/gateway"
-	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/internal/testkit/redistest"
@@ -32,7 +32,7 @@ type rig struct {
 	inFlight atomic.Int64
 
 	mu     sync.Mutex
-	events []observe.Tokens
+	events []sluice.TokensEvent
 }
 
 // rule is a policy whose one rule has an input and an output limit that do not refill.
@@ -65,7 +65,7 @@ func start(t *testing.T, policy string, upstream http.Handler) *rig {
 		t.Fatal(err)
 	}
 	g, log := &rig{t: t}, slog.New(slog.DiscardHandler)
-	g.enforcer, err = rules.Open(t.Context(), p, rules.Options{Logger: log, Observer: &observe.Observer{Tokens: func(e observe.Tokens) {
+	g.enforcer, err = rules.Open(t.Context(), p, rules.Options{Logger: log, Observer: &sluice.Observer{Tokens: func(e sluice.TokensEvent) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.events = append(g.events, e)

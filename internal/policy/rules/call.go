@@ -104,7 +104,7 @@ func (c *Call) reset(set *Set, r *Request, mode Mode) {
 	c.Instance.clear()
 	c.clear()
 	c.progress, c.matched = progress{}, c.matched[:0]
-	if set != nil && set.Observer != nil {
+	if set != nil && set.Sink != nil {
 		c.began = time.Now()
 	}
 }

@@ -39,8 +39,8 @@ func (c *Call) SetPrice(p Price) {
 		default:
 			used := llmapi.Usage{Input: min(p.Tokens.Input, algorithm.MaxCost), Output: min(p.Tokens.Output, algorithm.MaxCost)}
 			input, output := options.Weigh(c.Request.Model, used)
-			if cost = cost.WithTokens(input, output, 0); c.Mode == Record {
-				observe.EmitTokens(c.Set.Observer, observe.Tokens{Rule: hit.Rule.Name, Input: used.Input, Output: used.Output})
+			if cost = cost.WithTokens(input, output, 0); c.Mode == Record && c.Set.Sink != nil {
+				c.Set.Sink.Finished(&observe.Record{Verdicts: []observe.Verdict{{Rule: hit.Rule.Name, Metered: true, Tokens: observe.Tokens{Input: used.Input, Output: used.Output}}}})
 			}
 		}
 		c.Charges[i].Cost = cost

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/llm/meter"
@@ -22,7 +23,7 @@ import (
 // Options are what an Enforcer needs besides a policy. All are optional.
 type Options struct {
 	Logger   *slog.Logger
-	Observer *observe.Observer
+	Observer *sluice.Observer
 	// Identify is a Go program's own way to recognise a client.
 	Identify func(*http.Request) (identity.Client, bool)
 	// Store takes the place of the store that the policy names. Its owner closes it.
@@ -37,6 +38,7 @@ type Options struct {
 // Enforcer holds the policy in force, and the stores that outlive it.
 type Enforcer struct {
 	options Options
+	sink    observe.Sink
 	started *config.Policy // its settings hold until a restart
 	shared  *engine.Backend
 	local   *engine.Backend // of instance rules
@@ -56,6 +58,9 @@ func Open(ctx context.Context, p *config.Policy, options Options) (*Enforcer, er
 		options.Logger = slog.Default()
 	}
 	e := &Enforcer{options: options, started: p, close: func() error { return nil }}
+	if options.Observer != nil {
+		e.sink = sluice.WithObserver(options.Observer).(observe.Sink)
+	}
 	e.calls.New = func() any { return new(Call) }
 	if err := e.openStore(ctx, p.Store); err != nil {
 		return nil, err
@@ -103,7 +108,9 @@ func (e *Enforcer) Reload(load func() (*config.Policy, error)) error {
 		}
 		log.Info("policy reloaded", "rules", len(p.Rules))
 	}
-	observe.EmitReload(e.options.Observer, observe.Reload{Err: err})
+	if e.options.Observer != nil && e.options.Observer.Reload != nil {
+		e.options.Observer.Reload(sluice.ReloadEvent{Err: err})
+	}
 	return err
 }
 

@@ -52,7 +52,7 @@ func (l *Layer) settle(ctx context.Context, status int, actual []engine.Charge) 
 
 // summary copies what the layer decided, for another call to report.
 func (l *Layer) summary() Layer {
-	copied := Layer{Hits: slices.Clone(l.Hits), Decision: l.Decision}
+	copied := Layer{Hits: slices.Clone(l.Hits), Charges: slices.Clone(l.Charges), Decision: l.Decision}
 	copied.Decision.Items = slices.Clone(l.Decision.Items)
 	return copied
 }

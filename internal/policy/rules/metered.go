@@ -68,7 +68,7 @@ func (c *Call) serveMetered(w http.ResponseWriter, r *http.Request, next http.Ha
 	}
 	return c.pass(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call.Serve(w, r, next, meter.Admission{
-			Style: c.Set.Style, Decisions: []*engine.Decision{&c.Instance.Decision, &c.Decision}, Observer: c.Set.Observer,
+			Style: c.Set.Style, Decisions: []*engine.Decision{&c.Instance.Decision, &c.Decision}, Sink: c.Set.Sink,
 			Settle: func(status int, actual []engine.Charge) { c.Finish(r.Context(), status, actual...) },
 		})
 	}))

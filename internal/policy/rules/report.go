@@ -13,7 +13,7 @@ import (
 // report tells the observer of a request that met a limit. It runs once, when
 // the instance rules have refused or the shared ones have decided.
 func (c *Call) report() {
-	if c.Set.Observer == nil || c.Mode != Spend {
+	if c.Set.Sink == nil || c.Mode != Spend {
 		return
 	}
 	last := &c.Layer
@@ -23,40 +23,43 @@ func (c *Call) report() {
 	if len(last.Hits) == 0 || last.Decision.Outcome != engine.Allowed && len(last.Decision.Items) == 0 {
 		return // it met no limit, or its caller left before the store answered
 	}
-	event := observe.Request{Client: c.Client.ID, Plan: c.Client.Plan, Took: time.Since(c.began)}
+	event := observe.Record{Door: observe.Gateway, Client: c.Client.ID, Plan: c.Client.Plan, Deciding: time.Since(c.began)}
 	if !c.Client.Known() {
-		event.Client, event.Plan = c.Address(), ""
+		event.AddressKey, event.Plan = c.Address(), ""
 	}
-	if held := c.Instance.Decision.Delay; event.Took >= held {
-		event.Took -= held
+	if held := c.Instance.Decision.Delay; event.Deciding >= held {
+		event.Deciding -= held
 	}
 	if last.Decision.Outcome == engine.Allowed {
 		if event.Queued = c.Delay(); event.Queued > 0 {
 			event.Outcome = observe.Delayed
 		}
-		c.reportAdmission(&c.Instance, event.Client)
-		c.reportAdmission(&c.Layer, event.Client)
+		c.reportAdmission(&c.Instance, &event)
+		c.reportAdmission(&c.Layer, &event)
 	} else {
 		c.reportRefusal(last, &event)
 	}
-	observe.EmitRequest(c.Set.Observer, event)
+	c.Set.Sink.Decided(&event)
 }
 
-func (c *Call) reportAdmission(l *Layer, client string) {
+func (c *Call) reportAdmission(l *Layer, record *observe.Record) {
 	for i, hit := range l.Hits {
-		event := observe.Decision{Rule: hit.Rule.Name, Plan: hit.Tier.Plan, Client: client}
+		event := observe.Verdict{Rule: hit.Rule.Name, Plan: hit.Tier.Plan}
+		if c.Request.HTTP != nil {
+			_, event.Reserved = l.Charges[i].Cost.Amounts()
+		}
 		if it := l.objection(i); it != nil {
 			event.Outcome, event.Limit = observe.ShadowRefused, it.Limit.Name
 		} else if l.Decision.Delay > 0 && !hit.Rule.Config.Shadow && hit.Tier.uses(algorithm.LeakyBucket) {
 			event.Outcome = observe.Delayed
 		}
-		observe.EmitDecision(c.Set.Observer, event)
+		record.Verdicts = append(record.Verdicts, event)
 	}
 }
 
 // reportRefusal reports the rules that turned a request away, and notes in the
 // request's event the one that binds.
-func (c *Call) reportRefusal(l *Layer, request *observe.Request) {
+func (c *Call) reportRefusal(l *Layer, request *observe.Record) {
 	request.Outcome = turnedAway(l.Decision.Outcome)
 	suspect := c.Client.Known() && l.withinPlan(c.Set.Policy.Store.Instances)
 	var binding *engine.Item
@@ -65,9 +68,9 @@ func (c *Call) reportRefusal(l *Layer, request *observe.Request) {
 		if it == nil || it.Shadow || turnedAway(it.Outcome) != request.Outcome {
 			continue
 		}
-		observe.EmitDecision(c.Set.Observer, observe.Decision{
+		request.Verdicts = append(request.Verdicts, observe.Verdict{
 			Rule: hit.Rule.Name, Plan: hit.Tier.Plan, Outcome: request.Outcome,
-			Limit: it.Limit.Name, Client: request.Client, Suspect: suspect,
+			Limit: it.Limit.Name, Suspect: suspect,
 		})
 		if it.Binds(binding) {
 			binding, request.Rule, request.Limit = it, hit.Rule.Name, it.Limit.Name

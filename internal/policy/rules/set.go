@@ -26,7 +26,7 @@ type Set struct {
 	Style    httpreply.Style
 	Resolver *clientip.Resolver
 	Identity *identity.Resolver
-	Observer *observe.Observer
+	Sink     observe.Sink
 
 	log    *slog.Logger
 	skip   *match.Matcher // nil skips nothing
@@ -41,7 +41,7 @@ type Set struct {
 
 func (e *Enforcer) compile(p *config.Policy, previous *Set) (*Set, error) {
 	s := &Set{
-		Policy: p, Observer: e.options.Observer, log: e.options.Logger,
+		Policy: p, Sink: e.sink, log: e.options.Logger,
 		Style:    httpreply.Style{NoXRateLimit: !p.Headers.XRateLimit, NoRateLimit: !p.Headers.RateLimit, Message: p.Message},
 		Resolver: &clientip.Resolver{Trusted: p.TrustedProxies, Header: string(p.ClientIPHeader), Logger: e.options.Logger},
 		byName:   make(map[string]*Rule, len(p.Rules)),
