@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// patience bounds every wait. It is long because machines get busy.
-	patience = time.Minute
+	// longestWait bounds every wait. It is long because machines get busy.
+	longestWait = time.Minute
 	// busOffset is the distance from a Cluster node's port to its bus port.
 	busOffset = 10000
 )
@@ -70,7 +70,7 @@ func start(t testing.TB, config string, args func(port string) []string) *Server
 		s.Addr = net.JoinHostPort("127.0.0.1", port)
 		s.args = append([]string{file, "--bind", "127.0.0.1", "--dir", s.dir}, args(port)...)
 		if err = s.run(); err == nil {
-			s.client = redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: patience})
+			s.client = redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: longestWait})
 			t.Cleanup(func() {
 				_ = s.client.Close()
 				s.Kill()
@@ -114,7 +114,7 @@ func (s *Server) run() error {
 		_ = cmd.Wait()
 		close(exited)
 	}()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(longestWait); time.Now().Before(deadline); {
 		select {
 		case <-exited:
 			said, _ := os.ReadFile(log.Name())
@@ -127,7 +127,7 @@ func (s *Server) run() error {
 		}
 	}
 	s.Kill()
-	return fmt.Errorf("the server did not listen within %v", patience)
+	return fmt.Errorf("the server did not listen within %v", longestWait)
 }
 
 // URL is the server's address as a store URL.
@@ -155,9 +155,9 @@ func (s *Server) Restart() {
 // Await returns once the condition holds, and fails the test if it never does.
 func Await(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(longestWait); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
+			t.Fatalf("waited %v for %s", longestWait, what)
 		}
 	}
 }
