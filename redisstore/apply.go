@@ -8,7 +8,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
@@ -19,23 +18,24 @@ func (r *remote) Apply(ctx context.Context, op store.Op, maxWait int64, entries 
 		return err
 	}
 	began := time.Now()
-	var seen sighting
+	var id callID
 	switch op {
 	case store.Take:
-		if seen = r.refusals.sight(maxWait, entries); r.refusals.recall(seen, began, entries) {
+		id = r.refusals.identify(maxWait, entries)
+		if r.refusals.lookUp(id, began, entries) {
 			return nil
 		}
 	case store.Adjust, store.Reset:
-		// A slot whose release is lost must end with its lease.
+		// Stop renewing first. If the release is lost, the lease then frees the slot.
 		r.leases.release(entries)
-		defer r.refusals.forget(entries)
+		defer r.refusals.invalidate(entries)
 	}
 	if err := r.decide(ctx, call{op, maxWait, began}, entries); err != nil {
 		return err
 	}
 	r.leases.hold(op, entries)
 	if op == store.Take {
-		r.refusals.remember(seen, began, entries)
+		r.refusals.add(id, began, entries)
 	}
 	return nil
 }
@@ -49,12 +49,12 @@ type call struct {
 
 // decide makes the call in one atomic step where the server can.
 func (r *remote) decide(ctx context.Context, c call, entries []store.Entry) error {
-	if r.cluster != nil && slices.ContainsFunc(entries, func(e store.Entry) bool { return !sameSlot(&e, &entries[0]) }) {
-		return r.decideApart(c, entries, sameSlot)
+	if r.cluster != nil && spansSlots(entries) {
+		return r.decideInParts(c, entries, sameSlot)
 	}
-	deadline, hurried := ctx.Deadline()
-	hurried = hurried && deadline.Before(c.began.Add(r.timeout))
-	req, err := r.submit(c, entries, r.punctual && !hurried)
+	deadline, hasDeadline := ctx.Deadline()
+	leavesEarly := hasDeadline && deadline.Before(c.began.Add(r.timeout))
+	req, err := r.submit(c, entries, r.honorsDeadline && !leavesEarly)
 	if err != nil {
 		return err
 	}
@@ -65,20 +65,20 @@ func (r *remote) decide(ctx context.Context, c call, entries []store.Entry) erro
 	err = r.finish(req, entries)
 	if err != nil && redis.IsTryAgainError(err) {
 		// The slot is moving, and has some of the keys on each node.
-		return r.decideApart(c, entries, redisscript.SameKey)
+		return r.decideInParts(c, entries, redisscript.SameKey)
 	}
 	return err
 }
 
-// abandon sees to it that a caller who has left is not charged.
+// abandon withdraws the request of a caller who has left, or gives back its charge.
 func (r *remote) abandon(c call, req *request, entries []store.Entry) {
 	if req.withdraw() {
 		return
 	}
 	entries = slices.Clone(entries)
 	r.spawn(func() {
-		req.await(r.life)
-		if r.life.Err() == nil && r.finish(req, entries) == nil && c.op == store.Take {
+		req.await(r.running)
+		if r.running.Err() == nil && r.finish(req, entries) == nil && c.op == store.Take {
 			r.giveBack(c, entries)
 		}
 	})
@@ -87,17 +87,17 @@ func (r *remote) abandon(c call, req *request, entries []store.Entry) {
 // submit queues a request for the entries, which Redis must be able to decide
 // in one script.
 func (r *remote) submit(c call, entries []store.Entry, mayBlock bool) (*request, error) {
-	if r.life.Err() != nil {
+	if r.running.Err() != nil {
 		return nil, errClosed
 	}
-	now := c.began.UnixMicro() + r.skew.Load()
+	now := c.began.UnixMicro() + r.clockOffset.Load()
 	if r.clock != nil {
 		now = r.clock().UnixMicro()
 	}
 	req := r.requests.Get().(*request)
 	err := req.Encode(c.op, c.maxWait, now, entries)
 	if err == nil {
-		err = r.laneFor(req.Key()).enqueue(req, c.began, mayBlock)
+		err = r.nodeFor(req.Key()).enqueue(req, c.began, mayBlock)
 	}
 	if err != nil {
 		r.requests.Put(req)
@@ -109,31 +109,21 @@ func (r *remote) submit(c call, entries []store.Entry, mayBlock bool) (*request,
 // finish gives the entries the results of a request that has been awaited.
 func (r *remote) finish(req *request, entries []store.Entry) error {
 	if !req.answered {
-		req.withdraw() // the lane may still hold it, so it is not used again
-		req.lane.failed(req, errTimeout)
+		req.withdraw() // the node may still hold it, so it is not used again
+		req.node.failed(req, errTimeout)
 		return errTimeout
 	}
 	defer r.requests.Put(req)
 	if req.err != nil {
-		req.lane.failed(req, req.err)
+		req.node.failed(req, req.err)
 		return req.err
 	}
-	req.lane.breaker.succeeded()
+	req.node.breaker.succeeded()
 	err := req.Decode(entries)
 	if err != nil {
-		r.complain(err, time.Since(req.began))
+		r.reportUnreadable(err, time.Since(req.began))
 	}
 	return err
-}
-
-// complain reports an unreadable key, to the log at most every ten seconds.
-func (r *remote) complain(err error, took time.Duration) {
-	if r.observer != nil && r.observer.Store != nil {
-		r.observer.Store(sluice.StoreEvent{Took: took, Err: err})
-	}
-	if now, last := time.Now().Unix(), r.complained.Load(); now-last >= 10 && r.complained.CompareAndSwap(last, now) {
-		r.log.Error("one client's limits follow their failure mode", "error", err)
-	}
 }
 
 var (

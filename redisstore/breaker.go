@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// strikes is how many failures in a row open a breaker.
-const strikes = 3
+// failuresToOpen is how many failures in a row open a breaker.
+const failuresToOpen = 3
 
 // A breaker keeps calls away from a server that is failing, so that they do
 // not each wait for the timeout. Only a probe closes it again.
@@ -44,7 +44,8 @@ func (b *breaker) failed(began time.Time, cause error, certain bool) (opened boo
 		return false
 	}
 	b.counted = time.Now()
-	if b.failures.Add(1) < strikes && !certain {
+	failures := b.failures.Add(1)
+	if failures < failuresToOpen && !certain {
 		return false
 	}
 	b.cause.Store(&cause)

@@ -14,7 +14,7 @@ import (
 )
 
 // newClient makes a client for the URL. It does not connect.
-func newClient(u *redisurl.URL, patience time.Duration) (redis.UniversalClient, error) {
+func newClient(u *redisurl.URL, timeout time.Duration) (redis.UniversalClient, error) {
 	options := &redis.UniversalOptions{
 		Addrs:            u.Addrs,
 		MasterName:       u.Master,
@@ -24,15 +24,15 @@ func newClient(u *redisurl.URL, patience time.Duration) (redis.UniversalClient, 
 		SentinelUsername: u.SentinelUsername,
 		SentinelPassword: u.SentinelPassword,
 
-		// The breaker does the trying again.
+		// The store never repeats a call. After a failure its probe tries again.
 		MaxRetries:            -1,
 		DialerRetries:         1,
 		ContextTimeoutEnabled: true,
-		DialTimeout:           patience,
-		ReadTimeout:           patience,
-		WriteTimeout:          patience,
+		DialTimeout:           timeout,
+		ReadTimeout:           timeout,
+		WriteTimeout:          timeout,
 
-		// Nothing here needs what these would ask of the server and its ACL.
+		// These features would send commands that the documented ACL does not allow.
 		Protocol:                 2,
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},

@@ -171,7 +171,7 @@ func TestRedisFreezes(t *testing.T) {
 			server.Freeze()
 			tr.failsOver()
 			before := tr.sent.Load()
-			if err := tr.lim.Reset(t.Context(), "during"); err == nil || tr.store.remote.main.breaker.err() == nil {
+			if err := tr.lim.Reset(t.Context(), "during"); err == nil || tr.store.remote.defaultNode.breaker.err() == nil {
 				t.Errorf("a call got past the open breaker: %v", err)
 			}
 			redistest.Await(t, "the load to go on", func() bool { return tr.sent.Load() > before+50 })

@@ -39,7 +39,7 @@ func open(t testing.TB, url string, options ...Option) *Store {
 func openAt(t testing.TB, url string, clock func() time.Time, options ...Option) store.Store {
 	t.Helper()
 	s := open(t, url, append(options, Option{func(s *settings) { s.clock = clock }})...)
-	s.remote.refusals.off = true
+	s.remote.refusals.disabled = true
 	return s.remote
 }
 

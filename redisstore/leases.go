@@ -22,7 +22,8 @@ type leases struct {
 func (l *leases) hold(op store.Op, entries []store.Entry) {
 	for i := range entries {
 		e := &entries[i]
-		if e.Limit.Kind != algorithm.Concurrent || e.Cost <= 0 || !e.Charged && op != store.Adjust {
+		charged := e.Cost > 0 && (e.Charged || op == store.Adjust)
+		if e.Limit.Kind != algorithm.Concurrent || !charged {
 			continue
 		}
 		l.mu.Lock()
@@ -43,7 +44,8 @@ func (l *leases) release(entries []store.Entry) {
 		}
 		l.mu.Lock()
 		lease := l.held[e.At]
-		if lease.Cost += e.Cost; lease.Cost > 0 {
+		lease.Cost += e.Cost
+		if lease.Cost > 0 {
 			l.held[e.At] = lease
 		} else {
 			delete(l.held, e.At)
@@ -60,7 +62,7 @@ func (r *remote) renewLeases() {
 	for {
 		select {
 		case <-ticker.C:
-		case <-r.life.Done():
+		case <-r.running.Done():
 			return
 		}
 		r.leases.mu.Lock()
@@ -71,7 +73,7 @@ func (r *remote) renewLeases() {
 			for i := range batch {
 				batch[i].Cost = 0
 			}
-			_ = r.scatter(call{op: store.Adjust, began: time.Now()}, batch, func(_, _ *store.Entry) bool { return false })
+			_ = r.sendParts(call{op: store.Adjust, began: time.Now()}, batch, func(_, _ *store.Entry) bool { return false })
 		}
 	}
 }

@@ -1,11 +1,8 @@
 package redisstore
 
 import (
-	"context"
 	"errors"
-	"os"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,100 +20,93 @@ const (
 	senders = 2
 )
 
-// A lane is the way to one server: a queue, its senders and a breaker. Each node
-// of a Cluster has its own, so that one that hangs holds up no other.
-type lane struct {
+// A node stands for one Redis server. It has a queue, senders and a breaker of
+// its own, so that a Cluster node that hangs does not delay calls to the others.
+type node struct {
 	*remote
-	node    string // the address of a Cluster node, or empty
+	addr    string // the address of a Cluster node, or empty
 	queue   chan *request
 	breaker breaker
 	// inFlight counts the round trips under way.
 	inFlight atomic.Int32
 }
 
-func newLane(r *remote, node string) *lane {
-	return &lane{remote: r, node: node, queue: make(chan *request, queueSize)}
+func newNode(r *remote, addr string) *node {
+	return &node{remote: r, addr: addr, queue: make(chan *request, queueSize)}
 }
 
-func (l *lane) start() {
+func (n *node) start() {
 	for range senders {
-		l.spawn(l.send)
+		n.spawn(n.send)
 	}
 }
 
-// laneFor only chooses where a call waits. The client still routes it, so a
+// nodeFor only chooses where a call waits. The client still routes it, so a
 // choice that is out of date does no harm.
-func (r *remote) laneFor(key string) *lane {
-	if !r.mapped.Load() {
-		return r.main
+func (r *remote) nodeFor(key string) *node {
+	if !r.slotsKnown.Load() {
+		return r.defaultNode
 	}
-	node, err := r.cluster.MasterForKey(r.life, key)
+	primary, err := r.cluster.MasterForKey(r.running, key)
 	if err != nil {
-		return r.main
+		return r.defaultNode
 	}
-	addr := node.Options().Addr
-	found, ok := r.nodeLanes.Load(addr)
+	addr := primary.Options().Addr
+	found, ok := r.clusterNodes.Load(addr)
 	if !ok {
-		l := newLane(r, addr)
-		if found, ok = r.nodeLanes.LoadOrStore(addr, l); !ok {
-			l.start()
+		n := newNode(r, addr)
+		found, ok = r.clusterNodes.LoadOrStore(addr, n)
+		if !ok {
+			n.start()
 		}
 	}
-	return found.(*lane)
+	return found.(*node)
 }
 
 // enqueue starts a request on its way. If the caller has nothing else to do and
-// the lane is idle and well, it makes the round trip there and then: waking a
+// the node is idle and well, it makes the round trip there and then: waking a
 // sender and being woken by it would add a third to the time.
-func (l *lane) enqueue(req *request, began time.Time, mayBlock bool) error {
-	if err := l.breaker.err(); err != nil {
+func (n *node) enqueue(req *request, began time.Time, mayBlock bool) error {
+	if err := n.breaker.err(); err != nil {
 		return err
 	}
-	req.lane, req.began, req.deadline, req.answered = l, began, began.Add(l.timeout), false
-	if mayBlock && l.inFlight.Load() == 0 && len(l.queue) == 0 && l.breaker.failures.Load() == 0 && l.inFlight.CompareAndSwap(0, 1) {
+	req.node = n
+	req.began = began
+	req.deadline = began.Add(n.timeout)
+	req.answered = false
+	idle := n.inFlight.Load() == 0 && len(n.queue) == 0
+	healthy := n.breaker.failures.Load() == 0
+	if mayBlock && idle && healthy && n.inFlight.CompareAndSwap(0, 1) {
 		req.claimed.Store(true)
-		l.exchange([]*request{req}, req.deadline)
-		l.inFlight.Add(-1)
+		n.exchange([]*request{req}, req.deadline)
+		n.inFlight.Add(-1)
 		return nil
 	}
 	req.claimed.Store(false)
 	select {
-	case l.queue <- req:
+	case n.queue <- req:
 		return nil
 	default:
-		if l.observer != nil && l.observer.Store != nil {
-			l.observer.Store(sluice.StoreEvent{Err: errBusy})
-		}
+		n.report(sluice.StoreEvent{Err: errBusy})
 		return errBusy
 	}
 }
 
 // send takes whatever has queued up, and never waits for more.
-func (l *lane) send() {
+func (n *node) send() {
 	batch := make([]*request, 0, redisscript.MaxCalls)
 	for {
 		var req *request
 		select {
-		case req = <-l.queue:
-		case <-l.life.Done():
+		case req = <-n.queue:
+		case <-n.running.Done():
 			return
 		}
-		batch = batch[:0]
-		for keys := 0; req != nil; {
-			if req.claimed.CompareAndSwap(false, true) {
-				batch, keys = append(batch, req), keys+req.KeyCount()
-			}
-			if req = nil; len(batch) < cap(batch) && keys < redisscript.MaxKeys {
-				select {
-				case req = <-l.queue:
-				default:
-				}
-			}
-		}
+		batch = n.fill(batch[:0], req)
 		if len(batch) > 0 {
-			l.inFlight.Add(1)
-			l.exchange(batch, time.Now().Add(l.patience()))
-			l.inFlight.Add(-1)
+			n.inFlight.Add(1)
+			n.exchange(batch, time.Now().Add(n.connectTimeout()))
+			n.inFlight.Add(-1)
 		}
 		if len(batch) > 1 {
 			runtime.Gosched() // the callers just woken fill the next batch
@@ -124,131 +114,33 @@ func (l *lane) send() {
 	}
 }
 
-// A run is one run of the script, and the requests that it decides.
-type run struct {
-	requests []*request
-	calls    redisscript.Batch
-	script   *redisscript.Script
-	cmd      once
-}
-
-// once is a command that go-redis does not send again when the connection
-// fails: the script may have run, and would charge twice.
-type once struct{ *redis.SliceCmd }
-
-func (once) NoRetry() bool { return true }
-
-// exchange makes one round trip, and answers every request of the batch.
-func (l *lane) exchange(batch []*request, deadline time.Time) {
-	began := time.Now()
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
-	runs := l.plan(ctx, batch)
-	l.execute(ctx, runs)
-
-	// A script that the server has forgotten did not run, so it is safe to send.
-	var unknown []*run
-	for _, run := range runs {
-		if err := run.cmd.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
-			args := run.cmd.Args()
-			args[0], args[1] = "eval", run.script.Source
-			run.cmd = once{redis.NewSliceCmd(ctx, args...)}
-			unknown = append(unknown, run)
+// fill adds first to the batch, and then queued requests until it is full.
+func (n *node) fill(batch []*request, first *request) []*request {
+	keys := 0
+	for req := first; ; {
+		if req.claimed.CompareAndSwap(false, true) {
+			batch = append(batch, req)
+			keys += req.KeyCount()
+		}
+		if len(batch) == redisscript.MaxCalls || keys >= redisscript.MaxKeys {
+			return batch
+		}
+		select {
+		case req = <-n.queue:
+		default:
+			return batch
 		}
 	}
-	l.execute(ctx, unknown)
-
-	event := sluice.StoreEvent{Took: time.Since(began)}
-	if event.Took > l.timeout {
-		event.Err = errTimeout
-	}
-	for _, run := range runs {
-		err := run.cmd.Err()
-		if err == nil {
-			err = l.deliver(run, began)
-		}
-		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
-			err = errTimeout
-		}
-		if err != nil && !redis.IsTryAgainError(err) {
-			event.Err = err
-		}
-		for _, req := range run.requests {
-			req.err = err
-			req.done <- struct{}{}
-		}
-	}
-	if l.life.Err() == nil {
-		if l.observer != nil && l.observer.Store != nil {
-			l.observer.Store(event)
-		}
-	}
-}
-
-// plan divides a batch into runs. A single server takes it in one. On a Cluster
-// only calls with the same keys share a run, which keeps each within one slot,
-// and in one piece while the slot moves.
-func (l *lane) plan(ctx context.Context, batch []*request) []*run {
-	runs := []*run{{requests: batch}}
-	if l.cluster != nil {
-		runs = nil
-		for _, req := range batch {
-			i := slices.IndexFunc(runs, func(r *run) bool { return r.requests[0].SharesKeys(req.Call) })
-			if i < 0 {
-				i, runs = len(runs), append(runs, &run{})
-			}
-			runs[i].requests = append(runs[i].requests, req)
-		}
-	}
-	var now int64
-	if l.clock != nil {
-		now = l.clock().UnixMicro()
-	}
-	for _, run := range runs {
-		run.calls = make(redisscript.Batch, len(run.requests))
-		for i, req := range run.requests {
-			run.calls[i] = req.Call
-		}
-		var args []any
-		args, run.script = run.calls.Command(&l.scripts, now)
-		run.cmd = once{redis.NewSliceCmd(ctx, args...)}
-	}
-	return runs
-}
-
-// execute leaves a reply or an error in the command of each run.
-func (l *lane) execute(ctx context.Context, runs []*run) {
-	if len(runs) == 1 {
-		_ = l.client.Process(ctx, runs[0].cmd)
-	} else if len(runs) > 1 {
-		pipeline := l.client.Pipeline()
-		for _, run := range runs {
-			_ = pipeline.Process(ctx, run.cmd)
-		}
-		_, _ = pipeline.Exec(ctx)
-	}
-}
-
-func (l *lane) deliver(run *run, began time.Time) error {
-	now, err := run.calls.Deliver(run.cmd.Val())
-	if err != nil {
-		return err
-	}
-	l.skew.Store(now - began.UnixMicro())
-	if l.cluster != nil && !l.mapped.Load() {
-		l.mapped.Store(true)
-	}
-	return nil
 }
 
 // failed tells the breaker of a request that got no decision. An error that
 // the server itself gave, such as being full or read-only, would come again.
-func (l *lane) failed(req *request, err error) {
-	if redis.IsTryAgainError(err) || l.life.Err() != nil {
+func (n *node) failed(req *request, err error) {
+	if redis.IsTryAgainError(err) || n.running.Err() != nil {
 		return
 	}
 	var fromServer redis.Error
-	if l.breaker.failed(req.began, err, errors.As(err, &fromServer)) {
-		l.opened(req.Key(), err)
+	if n.breaker.failed(req.began, err, errors.As(err, &fromServer)) {
+		n.startProbing(req.Key(), err)
 	}
 }

@@ -18,7 +18,7 @@ func TestCallersWhoLeaveAreNotChargedAndDoNotOpenTheBreaker(t *testing.T) {
 	server, w := redistest.Start(t), &witness{}
 	lim := limiter(t, open(t, server.URL(), w.option()), "api", sluice.Per(10, year), sluice.Concurrent(10))
 	server.Freeze()
-	for range 2 * strikes {
+	for range 2 * failuresToOpen {
 		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
 		if _, err := sluice.Reserve(ctx, lim.Charge("alice", 1)); err == nil {
 			t.Error("a caller who left got a decision")

@@ -80,6 +80,6 @@ func newSettings(options []Option) (settings, error) {
 	return s, nil
 }
 
-// patience is how long a connection may be silent. It outlasts a short timeout,
-// so that a slow handshake can finish for the sake of later calls.
-func (s *settings) patience() time.Duration { return max(s.timeout, time.Second) }
+// connectTimeout bounds opening a connection, and a probe. It is longer than a
+// short timeout, so that a slow handshake can still finish and serve later calls.
+func (s *settings) connectTimeout() time.Duration { return max(s.timeout, time.Second) }

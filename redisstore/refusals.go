@@ -12,103 +12,127 @@ import (
 
 const (
 	refusalCells = 4096
-	// refusalLife is the longest that a refund or reset made by another process
+	// maxRefusalAge is the longest that a refund or reset made by another process
 	// goes unnoticed here.
-	refusalLife = time.Second
+	maxRefusalAge = time.Second
 )
 
-// refusals remembers calls that Redis has just refused, so that a client that
-// repeats one does not reach Redis. It never admits, and never refuses past the
-// time at which Redis said that a limit would fit. Its size is fixed: a refusal
-// displaces whichever one shares its cell.
-type refusals struct {
-	off    bool // in tests that compare every figure with the memory store's
-	seed   maphash.Seed
-	recent [refusalCells]atomic.Pointer[refusal]
-	// changes counts the adjustments and resets of the states that hash to each
-	// cell. A refusal holds only while the counts of its states stand still.
-	changes [refusalCells]atomic.Uint64
+// A refusalCache holds calls that Redis has just refused, so that a client that
+// repeats one does not reach Redis. It errs only by refusing: for maxRefusalAge
+// at most, and never past the time at which Redis said that the call would fit.
+// Its size is fixed: a refusal displaces whichever one shares its cell.
+type refusalCache struct {
+	disabled bool // in tests that compare every figure with the memory store's
+	seed     maphash.Seed
+	cells    [refusalCells]atomic.Pointer[cachedRefusal]
+	// versions counts the adjustments and resets of the states that hash to each
+	// cell. A refusal is valid only while the versions of its states are unchanged.
+	versions [refusalCells]atomic.Uint64
 }
 
-// A sighting is a call as it was before it went to Redis.
-type sighting struct {
-	hash    uint64
-	changes uint64
-	queue   int64 // how long it would wait in its leaky bucket, if it has one
+// A callID identifies a call, and the versions of its states before it was sent.
+type callID struct {
+	hash      uint64
+	versions  uint64
+	queueWait int64 // how long it would wait in its leaky bucket, if it has one
 }
 
-type refusal struct {
-	sighting
-	entries     []store.Entry
-	from, until time.Time
+type cachedRefusal struct {
+	id      callID
+	entries []store.Entry
+	added   time.Time
+	expires time.Time
 }
 
-func (r *refusals) start() { r.seed = maphash.MakeSeed() }
-
-func (r *refusals) hash(e *store.Entry) uint64 {
-	return maphash.String(r.seed, e.Key) ^ e.Limit.ID
+func newRefusalCache() *refusalCache {
+	return &refusalCache{seed: maphash.MakeSeed()}
 }
 
-func (r *refusals) sight(maxWait int64, entries []store.Entry) sighting {
-	var s sighting
+func (c *refusalCache) hashState(e *store.Entry) uint64 {
+	return maphash.String(c.seed, e.Key) ^ e.Limit.ID
+}
+
+// identify must be called before the call is sent. A refund that overtakes the
+// call then makes its refusal invalid.
+func (c *refusalCache) identify(maxWait int64, entries []store.Entry) callID {
+	var id callID
 	for i := range entries {
 		e := &entries[i]
-		hash := r.hash(e)
-		s.hash = s.hash*31 + hash + uint64(e.Cost)
-		s.changes += r.changes[hash%refusalCells].Load()
+		state := c.hashState(e)
+		id.hash = id.hash*31 + state + uint64(e.Cost)
+		id.versions += c.versions[state%refusalCells].Load()
 		if e.Limit.Kind == algorithm.LeakyBucket {
-			s.queue += e.Limit.Tolerance(maxWait)
+			id.queueWait += e.Limit.Tolerance(maxWait)
 		}
 	}
-	return s
+	return id
 }
 
-// recall answers the call from memory, if it can. Limits are compared as
-// pointers, so one that has been changed never matches.
-func (r *refusals) recall(seen sighting, now time.Time, entries []store.Entry) bool {
-	known := r.recent[seen.hash%refusalCells].Load()
-	if known == nil || known.sighting != seen || !now.Before(known.until) {
+// lookUp fills in the results from a cached refusal, and reports whether it found one.
+func (c *refusalCache) lookUp(id callID, now time.Time, entries []store.Entry) bool {
+	cached := c.cells[id.hash%refusalCells].Load()
+	if cached == nil || cached.id != id || !now.Before(cached.expires) {
 		return false
 	}
-	if !slices.EqualFunc(known.entries, entries, func(a, b store.Entry) bool {
-		return a.Limit == b.Limit && a.Key == b.Key && a.Cost == b.Cost && a.Need == b.Need && a.Group == b.Group
-	}) {
+	if !slices.EqualFunc(cached.entries, entries, sameCharge) {
 		return false
 	}
-	elapsed := max(now.Sub(known.from).Microseconds(), 0)
+	elapsed := max(now.Sub(cached.added).Microseconds(), 0)
 	for i := range entries {
 		e := &entries[i]
-		e.Result = known.entries[i].Result
-		for _, wait := range []*int64{&e.RetryAfter, &e.Next, &e.Delay} {
-			*wait = max(*wait-elapsed, min(*wait, 1))
-		}
+		e.Result = cached.entries[i].Result
+		e.RetryAfter = countDown(e.RetryAfter, elapsed)
+		e.Next = countDown(e.Next, elapsed)
+		e.Delay = countDown(e.Delay, elapsed)
 	}
 	return true
 }
 
-// remember keeps the results of a call that began at the given time, if it was
-// refused for a known time. A slot may be freed at any moment.
-func (r *refusals) remember(seen sighting, began time.Time, entries []store.Entry) {
-	life, lasting := refusalLife.Microseconds(), false
-	for i := range entries {
-		if e := &entries[i]; e.Group == 0 && e.Outcome == store.Refused {
-			if e.Limit.Kind == algorithm.Concurrent {
-				return
-			}
-			life, lasting = min(life, e.RetryAfter), true
-		}
-	}
-	if lasting && !r.off {
-		// Redis decided between began and now. Ending early and counting down
-		// late both keep RetryAfter true.
-		until := began.Add(time.Duration(life) * time.Microsecond)
-		r.recent[seen.hash%refusalCells].Store(&refusal{seen, slices.Clone(entries), time.Now(), until})
-	}
+// sameCharge compares limits as pointers, so one that has been changed never matches.
+func sameCharge(a, b store.Entry) bool {
+	return a.Limit == b.Limit && a.Key == b.Key && a.Cost == b.Cost && a.Need == b.Need && a.Group == b.Group
 }
 
-// forget ends the refusals that involve any of the entries' states.
-func (r *refusals) forget(entries []store.Entry) {
+// countDown shortens a wait. It stops at 1, since 0 would mean that there is no wait.
+func countDown(wait, elapsed int64) int64 {
+	if wait == 0 {
+		return 0
+	}
+	return max(wait-elapsed, 1)
+}
+
+// add caches the results of a call that began at the given time, if it was refused.
+func (c *refusalCache) add(id callID, began time.Time, entries []store.Entry) {
+	lifetime := maxRefusalAge.Microseconds()
+	refused := false
 	for i := range entries {
-		r.changes[r.hash(&entries[i])%refusalCells].Add(1)
+		e := &entries[i]
+		if e.Group != 0 || e.Outcome != store.Refused {
+			continue
+		}
+		if e.Limit.Kind == algorithm.Concurrent {
+			return // a slot may be freed at any moment
+		}
+		refused = true
+		lifetime = min(lifetime, e.RetryAfter)
+	}
+	if !refused || c.disabled {
+		return
+	}
+	// Redis decided at some moment between began and now. The refusal expires as
+	// if that was at began, and its waits count down as if it was now. So it is
+	// never kept too long, and never tells a client to come back too early.
+	c.cells[id.hash%refusalCells].Store(&cachedRefusal{
+		id:      id,
+		entries: slices.Clone(entries),
+		added:   time.Now(),
+		expires: began.Add(time.Duration(lifetime) * time.Microsecond),
+	})
+}
+
+// invalidate ends the cached refusals that involve any of the entries' states.
+func (c *refusalCache) invalidate(entries []store.Entry) {
+	for i := range entries {
+		c.versions[c.hashState(&entries[i])%refusalCells].Add(1)
 	}
 }

@@ -72,17 +72,16 @@ func TestARefusalIsRememberedUntilItsRetryTimeAndAtMostASecond(t *testing.T) {
 	must(t, err)
 	for wait, life := range map[time.Duration]time.Duration{300 * time.Millisecond: 300 * time.Millisecond, time.Minute: time.Second} {
 		synctest.Test(t, func(t *testing.T) {
-			r := new(refusals)
-			r.start()
+			r := newRefusalCache()
 			entries := []store.Entry{{Limit: limit, Cost: 1, Need: 1, Result: store.Result{Outcome: store.Refused, RetryAfter: wait.Microseconds()}}}
-			seen := r.sight(0, entries)
-			r.remember(seen, time.Now(), entries)
+			id := r.identify(0, entries)
+			r.add(id, time.Now(), entries)
 			time.Sleep(life - time.Microsecond)
-			if want := (wait - life).Microseconds() + 1; !r.recall(seen, time.Now(), entries) || entries[0].RetryAfter != want {
+			if want := (wait - life).Microseconds() + 1; !r.lookUp(id, time.Now(), entries) || entries[0].RetryAfter != want {
 				t.Errorf("just before %v: %+v, want a wait of %d", life, entries[0].Result, want)
 			}
 			time.Sleep(time.Microsecond)
-			if r.recall(seen, time.Now(), entries) {
+			if r.lookUp(id, time.Now(), entries) {
 				t.Errorf("a wait of %v is still remembered after %v", wait, life)
 			}
 		})

@@ -8,15 +8,15 @@ import (
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
-// A request is a script call between its caller and a lane. From the moment the
-// lane claims it until done is signalled, Call and err belong to the lane.
+// A request is a script call between its caller and a node. From the moment the
+// node claims it until done is signalled, Call and err belong to the node.
 type request struct {
 	*redisscript.Call
 	err     error
-	claimed atomic.Bool // by the lane to send it, or by the caller to withdraw it
+	claimed atomic.Bool // by the node to send it, or by the caller to withdraw it
 	done    chan struct{}
 
-	lane     *lane
+	node     *node
 	began    time.Time
 	deadline time.Time
 	timer    *time.Timer
@@ -44,7 +44,8 @@ func (req *request) await(ctx context.Context) bool {
 		}
 	}
 	// An answer that is there counts, however late this goroutine came to look.
-	if req.answered = len(req.done) > 0; req.answered {
+	req.answered = len(req.done) > 0
+	if req.answered {
 		<-req.done
 	}
 	return true

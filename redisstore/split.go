@@ -12,19 +12,28 @@ import (
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
-// together says whether one script can decide two entries.
-type together func(a, b *store.Entry) bool
+// A grouping says whether one run of the script can decide two entries.
+type grouping func(a, b *store.Entry) bool
 
 // sameSlot holds for entries of one client, whose keys share a hash tag.
 func sameSlot(a, b *store.Entry) bool { return a.Key == b.Key }
 
-// decideApart makes a call that a Cluster cannot make in one step. Charges are
+func spansSlots(entries []store.Entry) bool {
+	for i := 1; i < len(entries); i++ {
+		if !sameSlot(&entries[0], &entries[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// decideInParts makes a call that a Cluster cannot make in one step. Charges are
 // taken separately and given back unless all fit, so for a moment others may be
 // refused too much, and nobody is admitted too much. It does not stop for a
 // caller who leaves, since that would strand the parts already taken.
-func (r *remote) decideApart(c call, entries []store.Entry, joined together) error {
+func (r *remote) decideInParts(c call, entries []store.Entry, joined grouping) error {
 	if c.op != store.Take {
-		return r.scatter(c, entries, joined)
+		return r.sendParts(c, entries, joined)
 	}
 	groups := []int{0}
 	for i := range entries {
@@ -33,7 +42,7 @@ func (r *remote) decideApart(c call, entries []store.Entry, joined together) err
 		}
 	}
 	for _, group := range groups {
-		err := within(entries, func(e *store.Entry) bool { return e.Group == group }, func(part []store.Entry) error {
+		err := onSubset(entries, func(e *store.Entry) bool { return e.Group == group }, func(part []store.Entry) error {
 			for i := range part {
 				part[i].Group = 0 // each group is a call of its own
 			}
@@ -51,13 +60,14 @@ func (r *remote) decideApart(c call, entries []store.Entry, joined together) err
 	return nil
 }
 
-// within runs work on a copy of the chosen entries, and copies the results back.
-func within(entries []store.Entry, chosen func(*store.Entry) bool, work func([]store.Entry) error) error {
+// onSubset runs work on a copy of the chosen entries, and copies the results back.
+func onSubset(entries []store.Entry, chosen func(*store.Entry) bool, work func([]store.Entry) error) error {
 	var part []store.Entry
 	var origins []int
 	for i := range entries {
 		if chosen(&entries[i]) {
-			part, origins = append(part, entries[i]), append(origins, i)
+			part = append(part, entries[i])
+			origins = append(origins, i)
 		}
 	}
 	err := work(part)
@@ -70,8 +80,8 @@ func within(entries []store.Entry, chosen func(*store.Entry) bool, work func([]s
 func refused(e store.Entry) bool { return e.Outcome != store.Allowed }
 
 // takeAll charges all of the entries, or gives back those that it charged.
-func (r *remote) takeAll(c call, entries []store.Entry, joined together) error {
-	err := r.scatter(c, entries, joined)
+func (r *remote) takeAll(c call, entries []store.Entry, joined grouping) error {
+	err := r.sendParts(c, entries, joined)
 	if err != nil || slices.ContainsFunc(entries, refused) {
 		r.giveBack(c, entries)
 	}
@@ -81,12 +91,12 @@ func (r *remote) takeAll(c call, entries []store.Entry, joined together) error {
 // giveBack refunds the entries that were charged. If that fails they stay charged.
 func (r *remote) giveBack(c call, entries []store.Entry) {
 	c.op, c.began = store.Adjust, time.Now()
-	_ = within(entries, func(e *store.Entry) bool { return e.Charged }, func(taken []store.Entry) error {
+	_ = onSubset(entries, func(e *store.Entry) bool { return e.Charged }, func(taken []store.Entry) error {
 		before := slices.Clone(taken)
 		for i := range taken {
 			taken[i].Cost = -taken[i].Cost
 		}
-		err := r.scatter(c, taken, sameSlot)
+		err := r.sendParts(c, taken, sameSlot)
 		for i := range taken {
 			if err != nil {
 				taken[i].Result = before[i].Result
@@ -97,9 +107,9 @@ func (r *remote) giveBack(c call, entries []store.Entry) {
 	})
 }
 
-// scatter sends every set of joined entries as a request of its own, all at
+// sendParts sends every set of joined entries as a request of its own, all at
 // once. The entries of a request that fails are left with no result.
-func (r *remote) scatter(c call, entries []store.Entry, joined together) error {
+func (r *remote) sendParts(c call, entries []store.Entry, joined grouping) error {
 	type part struct {
 		origins []int
 		entries []store.Entry
@@ -111,9 +121,11 @@ func (r *remote) scatter(c call, entries []store.Entry, joined together) error {
 		entries[i].Result = store.Result{}
 		p := slices.IndexFunc(parts, func(p part) bool { return joined(&p.entries[0], &entries[i]) })
 		if p < 0 {
-			p, parts = len(parts), append(parts, part{})
+			p = len(parts)
+			parts = append(parts, part{})
 		}
-		parts[p].origins, parts[p].entries = append(parts[p].origins, i), append(parts[p].entries, entries[i])
+		parts[p].origins = append(parts[p].origins, i)
+		parts[p].entries = append(parts[p].entries, entries[i])
 	}
 	for i := range parts {
 		parts[i].req, parts[i].err = r.submit(c, parts[i].entries, false)
@@ -123,8 +135,9 @@ func (r *remote) scatter(c call, entries []store.Entry, joined together) error {
 		if p.err == nil {
 			p.req.await(context.Background())
 			keys := p.req.KeyCount()
-			if p.err = r.finish(p.req, p.entries); keys > 1 && redis.IsTryAgainError(p.err) {
-				p.err = r.scatter(c, p.entries, redisscript.SameKey)
+			p.err = r.finish(p.req, p.entries)
+			if keys > 1 && redis.IsTryAgainError(p.err) {
+				p.err = r.sendParts(c, p.entries, redisscript.SameKey)
 			}
 		}
 		for i, origin := range p.origins {

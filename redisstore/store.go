@@ -18,13 +18,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/store/redisscript"
 	"github.com/sluice/sluice/internal/store/redisurl"
 )
 
@@ -59,7 +56,7 @@ func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
 		return nil, err
 	}
 	name := redisurl.Redact(url)
-	client, err := newClient(u, settings.patience())
+	client, err := newClient(u, settings.connectTimeout())
 	if err != nil {
 		return nil, fmt.Errorf("store %s: %w", name, err)
 	}
@@ -96,68 +93,15 @@ func New(client redis.UniversalClient, options ...Option) (*Store, error) {
 func (s *Store) Close() error {
 	r := s.remote
 	r.mu.Lock()
-	closed := r.life.Err() != nil
-	r.end()
+	alreadyClosed := r.running.Err() != nil
+	r.stop()
 	r.mu.Unlock()
 	var err error
-	if r.ownsClient && !closed {
+	if r.ownsClient && !alreadyClosed {
 		err = r.client.Close()
 	}
 	r.goroutines.Wait()
 	return err
-}
-
-// remote is the store.Store behind a Store.
-type remote struct {
-	settings
-	client     redis.UniversalClient
-	cluster    *redis.ClusterClient // the client, if it is one
-	ownsClient bool
-	punctual   bool // the client gives up at a context's deadline
-
-	scripts  redisscript.Scripts
-	requests sync.Pool
-	refusals refusals
-	leases   leases
-
-	main      *lane
-	nodeLanes sync.Map    // address of a Cluster node -> *lane
-	mapped    atomic.Bool // the Cluster's slots are known, so finding a node does not block
-
-	skew       atomic.Int64 // Redis's clock minus ours, in microseconds
-	complained atomic.Int64 // when an unreadable key was last logged, in Unix seconds
-
-	mu         sync.Mutex // orders spawn and Close, and guards what follows
-	openLanes  int
-	life       context.Context
-	end        context.CancelFunc
-	goroutines sync.WaitGroup
-}
-
-func newStore(client redis.UniversalClient, settings settings) *Store {
-	r := &remote{settings: settings, client: client}
-	switch client := client.(type) {
-	case *redis.ClusterClient:
-		r.cluster, r.punctual = client, client.Options().ContextTimeoutEnabled
-	case *redis.Client:
-		r.punctual = client.Options().ContextTimeoutEnabled
-	}
-	r.life, r.end = context.WithCancel(context.Background())
-	r.requests.New = func() any { return newRequest(&r.settings) }
-	r.refusals.start()
-	r.main = newLane(r, "")
-	r.main.start()
-	r.spawn(r.renewLeases)
-	return &Store{handle: engine.NewBackend(r, nil), remote: r}
-}
-
-// spawn runs work in a goroutine that Close waits for, unless r is closed.
-func (r *remote) spawn(work func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.life.Err() == nil {
-		r.goroutines.Go(work)
-	}
 }
 
 type handle = engine.Handle

@@ -23,7 +23,9 @@ func (b Batch) Command(scripts *Scripts, now int64) ([]any, *Script) {
 	var kinds kindSet
 	var values, keys int
 	for _, c := range b {
-		kinds, values, keys = kinds|c.kinds, values+len(c.values), keys+c.KeyCount()
+		kinds |= c.kinds
+		values += len(c.values)
+		keys += c.KeyCount()
 	}
 	script := scripts.get(kinds)
 	args := append(make([]any, 0, keys+5), "evalsha", script.SHA, keys)
@@ -43,7 +45,8 @@ func (b Batch) Command(scripts *Scripts, now int64) ([]any, *Script) {
 	for _, c := range b {
 		i := slices.IndexFunc(plans, func(plan []byte) bool { return bytes.Equal(plan, c.plan) })
 		if i < 0 {
-			i, plans = len(plans), append(plans, c.plan)
+			i = len(plans)
+			plans = append(plans, c.plan)
 		}
 		head = append(head, byte(i+1))
 	}
@@ -59,7 +62,8 @@ func (b Batch) Command(scripts *Scripts, now int64) ([]any, *Script) {
 func (b Batch) Deliver(reply []any) (now int64, err error) {
 	var values, keys int
 	for _, c := range b {
-		values, keys = values+len(c.values), keys+c.KeyCount()
+		values += len(c.values)
+		keys += c.KeyCount()
 	}
 	if len(reply) == keys+1 {
 		now, _ = reply[keys].(int64)

@@ -6,9 +6,9 @@ import (
 	"github.com/sluice/sluice/internal/algorithm"
 )
 
-// reach is how many windows the script may look back or ahead: those that debt
-// can last, and a margin for a clock that differs from Redis's.
-const reach = algorithm.MaxUse + 3
+// windowsAround is how many windows the script may look back or ahead: as many as
+// debt can last, and a margin for a clock that differs from Redis's.
+const windowsAround = algorithm.MaxUse + 3
 
 type calendarKey struct {
 	calendar algorithm.Calendar
@@ -25,6 +25,7 @@ type windowEnds struct {
 // calendars keeps the latest ends for each calendar in use.
 type calendars map[calendarKey]windowEnds
 
+// around returns the packed ends of the windows before and after now.
 func (c calendars) around(p *algorithm.Params, now int64) []byte {
 	key := calendarKey{p.Calendar, p.Location.String()}
 	w := c[key]
@@ -32,9 +33,10 @@ func (c calendars) around(p *algorithm.Params, now int64) []byte {
 		return w.packed
 	}
 	w = windowEnds{location: p.Location, end: p.WindowEnd(now)}
-	t := max(now-reach*p.Period, 0)
-	for range 2 * reach {
-		if t = p.WindowEnd(t); t <= now {
+	t := max(now-windowsAround*p.Period, 0)
+	for range 2 * windowsAround {
+		t = p.WindowEnd(t)
+		if t <= now {
 			w.begin = t
 		}
 		w.packed = appendUint(w.packed, t, timeSize)

@@ -37,7 +37,7 @@ type Call struct {
 
 	names     namer
 	calendars calendars
-	term      int64
+	leaseTerm int64
 }
 
 // A place is where an entry's state is kept.
@@ -48,9 +48,9 @@ type place struct {
 }
 
 // NewCall returns a Call whose keys begin with prefix and hide clients under
-// secret, and whose leases last for term.
-func NewCall(prefix, secret string, term time.Duration) *Call {
-	return &Call{names: newNamer(prefix, secret), calendars: calendars{}, term: term.Microseconds()}
+// secret, and whose leases last for leaseTerm.
+func NewCall(prefix, secret string, leaseTerm time.Duration) *Call {
+	return &Call{names: newNamer(prefix, secret), calendars: calendars{}, leaseTerm: leaseTerm.Microseconds()}
 }
 
 // Encode makes c the given operation. The time is the caller's best idea of
@@ -71,7 +71,8 @@ func (c *Call) Encode(op store.Op, maxWait, now int64, entries []store.Entry) er
 			ticket = 1 + rand.Int64N(1<<53-1) //nolint:gosec // ids only have to differ
 		}
 		at.lease = ticket
-		c.places, c.kinds = append(c.places, at), c.kinds|1<<e.Limit.Kind
+		c.places = append(c.places, at)
+		c.kinds |= 1 << e.Limit.Kind
 
 		var cost, need int64
 		if op == store.Take || op == store.Adjust {
@@ -118,7 +119,7 @@ func (c *Call) appendDetail(b []byte, p *algorithm.Params, need, now int64) []by
 	case p.Calendar != algorithm.NoCalendar:
 		return append(b, c.calendars.around(p, now)...)
 	case p.Kind == algorithm.Concurrent:
-		return appendUint(b, c.term, timeSize)
+		return appendUint(b, c.leaseTerm, timeSize)
 	case p.Interval != 0:
 		room := (p.Capacity - need) * p.Interval
 		if p.Kind == algorithm.LeakyBucket {

@@ -17,13 +17,16 @@ import (
 // meaning of their bytes needs a new one, and renews everyone's quota.
 const version = "v1"
 
+// digestSize is how many bytes of the hash of a client's key are in a Redis key.
+const digestSize = 16
+
 // A namer turns clients' keys into Redis keys. It serves one goroutine.
 type namer struct {
-	prefix string
-	hash   hash.Hash
-	client string // whose key is in head
-	head   []byte // PREFIX:v1:{DIGEST}
-	sum    []byte
+	prefix  string
+	hash    hash.Hash
+	client  string // whose key is in head
+	head    []byte // PREFIX:v1:{DIGEST}
+	scratch []byte
 }
 
 func newNamer(prefix, secret string) namer {
@@ -33,23 +36,36 @@ func newNamer(prefix, secret string) namer {
 	return namer{prefix: prefix, hash: hmac.New(sha256.New, []byte(secret))}
 }
 
+// key is the Redis key that holds the state of an entry.
 func (n *namer) key(e *store.Entry) string {
 	if n.head == nil || n.client != e.Key {
-		n.sum = append(n.sum[:0], e.Key...)
-		n.hash.Reset()
-		n.hash.Write(n.sum)
-		n.sum = n.hash.Sum(n.sum[:0])
-		n.head = append(append(n.head[:0], n.prefix...), ":"+version+":{"...)
-		n.head = append(base64.RawURLEncoding.AppendEncode(n.head, n.sum[:16]), '}')
-		n.client = e.Key
+		n.setClient(e.Key)
 	}
-	key := append(n.sum[:0], n.head...)
+	key := append(n.scratch[:0], n.head...)
 	if hasOwnKey(e.Limit) {
-		var id [idSize]byte
-		key = hex.AppendEncode(append(key, '/'), appendUint(id[:0], recordID(e.Limit), idSize))
+		var id [8]byte
+		key = append(key, '/')
+		key = hex.AppendEncode(key, appendUint(id[:0], recordID(e.Limit), idSize))
 	}
-	n.sum = append(append(key, ':'), e.Limit.Scope...)
-	return string(n.sum)
+	key = append(key, ':')
+	key = append(key, e.Limit.Scope...)
+	n.scratch = key
+	return string(key)
+}
+
+// setClient works out the part that all the keys of one client begin with.
+func (n *namer) setClient(client string) {
+	n.scratch = append(n.scratch[:0], client...)
+	n.hash.Reset()
+	n.hash.Write(n.scratch)
+	n.scratch = n.hash.Sum(n.scratch[:0])
+	digest := n.scratch[:digestSize]
+
+	n.client = client
+	n.head = append(n.head[:0], n.prefix...)
+	n.head = append(n.head, ":"+version+":{"...)
+	n.head = base64.RawURLEncoding.AppendEncode(n.head, digest)
+	n.head = append(n.head, '}')
 }
 
 // SameKey reports whether the states of two entries live in one Redis key.
@@ -67,8 +83,8 @@ func Tag(key string) string {
 	return key[strings.IndexByte(key, '{')+1 : strings.IndexByte(key, '}')]
 }
 
-// hasOwnKey reports whether the limit's state varies in size, and so lives
-// apart from the client's value.
+// hasOwnKey reports whether the limit's state varies in size. Such a state has
+// a key to itself. The others are records in one value for the client and rule.
 func hasOwnKey(l *store.Limit) bool {
 	return l.Kind == algorithm.SlidingLog || l.Kind == algorithm.Concurrent
 }
