@@ -1,6 +1,7 @@
 package goapi_test
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -11,7 +12,8 @@ import (
 const module = "github.com/sluice/sluice"
 
 // layers is the table of docs/architecture.md, lowest first. A package may
-// import those of its own layer and below.
+// import those of its own layer and below. A package that is not listed is in
+// the layer of the nearest folder above it that is.
 var layers = []string{
 	"internal/algorithm internal/observe internal/store internal/store/memory",
 	"internal/engine",
@@ -24,34 +26,68 @@ var layers = []string{
 	"internal/server internal/cli/demo internal/llm/fakellm internal/cli cmd/sluice",
 }
 
-func layerOf(path string) int {
-	name := strings.TrimPrefix(strings.Replace(path, module, ".", 1), "./")
-	return slices.IndexFunc(layers, func(layer string) bool {
-		return slices.ContainsFunc(strings.Fields(layer), func(listed string) bool { return name == listed || strings.HasPrefix(name, listed+"/") })
-	})
+const (
+	noLayer        = -1
+	whereLayersAre = "the table `layers` in e2e/goapi/imports_test.go, and in docs/architecture.md"
+)
+
+// folderOf returns a package's folder in the checkout, or "" for another module's.
+func folderOf(importPath string) string {
+	if importPath == module {
+		return "."
+	}
+	if folder, ok := strings.CutPrefix(importPath, module+"/"); ok {
+		return folder
+	}
+	return ""
+}
+
+func layerOf(folder string) int {
+	for i, layer := range layers {
+		if slices.Contains(strings.Fields(layer), folder) {
+			return i
+		}
+	}
+	parent := path.Dir(folder)
+	if parent == "." {
+		return noLayer
+	}
+	return layerOf(parent)
+}
+
+func isForTests(folder string) bool {
+	return strings.HasPrefix(folder, "internal/testkit/") || strings.HasSuffix(folder, "test")
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	for _, line := range goapi.GoList(t, "-deps", "-f", `{{.ImportPath}}={{join .Imports ","}}`, "./cmd/sluice", "./policy", "./httpclient", "./llm", "./grpclimit") {
-		path, imports, _ := strings.Cut(line, "=")
-		if !strings.HasPrefix(path, module) {
+	for _, line := range goapi.GoList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
+		paths := strings.Fields(line)
+		folder := folderOf(paths[0])
+		if isForTests(folder) || strings.HasPrefix(folder, "examples") {
 			continue
 		}
-		if layerOf(path) < 0 {
-			t.Errorf("%s is in no layer", path)
+		if layerOf(folder) == noLayer {
+			t.Errorf("%s is in no layer. Add it, no lower than what it imports, to %s.", folder, whereLayersAre)
+			continue
 		}
-		for imported := range strings.SplitSeq(imports, ",") {
-			if strings.HasPrefix(imported, module) && layerOf(imported) > layerOf(path) {
-				t.Errorf("%s imports %s, of a higher layer", path, imported)
+		for _, importPath := range paths[1:] {
+			imported := folderOf(importPath)
+			switch {
+			case imported == "":
+			case isForTests(imported):
+				t.Errorf("%s imports %s, which only tests may use.", folder, imported)
+			case layerOf(imported) > layerOf(folder):
+				t.Errorf("%s imports %s, of a higher layer. Move the code that both need down, or list %[1]s higher in %[3]s.",
+					folder, imported, whereLayersAre)
 			}
 		}
 	}
 }
 
 func TestTheCoreLinksOnlyTheStandardLibrary(t *testing.T) {
-	for _, path := range goapi.GoList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".", "./httplimit") {
-		if !strings.HasPrefix(path, module) {
-			t.Errorf("sluice or httplimit links %s", path)
+	for _, linked := range goapi.GoList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".", "./httplimit") {
+		if folderOf(linked) == "" {
+			t.Errorf("sluice or httplimit links %s", linked)
 		}
 	}
 }

@@ -36,7 +36,7 @@ func NewMonitor(log *slog.Logger) *Monitor {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.metrics)
 	m.history.metrics = registry
-	m.sample()
+	m.Sample()
 	return m
 }
 
@@ -61,14 +61,15 @@ func (m *Monitor) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-samples.C:
-			m.sample()
+			m.Sample()
 		case <-minutes.C:
 			m.top.nextMinute()
 		}
 	}
 }
 
-func (m *Monitor) sample() {
+// Sample adds a reading of the metrics to the history. Run does so at intervals.
+func (m *Monitor) Sample() {
 	if err := m.history.sample(); err != nil {
 		m.log.Error("cannot read the metrics for the dashboard", "error", err)
 	}

@@ -124,7 +124,7 @@ func TestSecretsAppearNowhere(t *testing.T) {
 	g := newRig(t, lockedAdmin+testPolicy)
 	g.send(3, "/pair", acme, "X-Team-Token: team-secret-token")
 	g.send(3, "/api/a", "Authorization: Bearer invented-secret-key")
-	g.monitor.sample()
+	g.monitor.Sample()
 	seen := g.reset(`{"rule":"pair","key":{"client":"acme","header:X-Team-Token":"team-secret-token"}}`, adminToken).Body.String()
 	seen += g.reset(`{"rule":"login","key":"acme-secret-key"}`, adminToken).Body.String()
 	for _, path := range []string{"/v1/policy", "/v1/top", "/metrics", "/page/live"} {

@@ -130,11 +130,11 @@ func TestLatencyQuantilesCoverOnlyTheirInterval(t *testing.T) {
 		}
 	}
 	decide(1000, time.Minute)
-	g.monitor.sample()
+	g.monitor.Sample()
 	decide(90, 2*time.Millisecond)
 	decide(10, 80*time.Millisecond)
-	g.monitor.sample()
-	g.monitor.sample()
+	g.monitor.Sample()
+	g.monitor.Sample()
 	points := decode[liveReport](t, g.get("/page/live")).Points
 	for _, c := range []struct{ got, want float64 }{
 		{*points[0].P99, 1 + 1.5*0.99}, // beyond the last bucket

@@ -51,7 +51,7 @@ func TestARedisOutageShowsButLeavesTheInstanceReady(t *testing.T) {
 			if mode == "closed" {
 				g.wantMetrics(`decisions_total{outcome="unavailable",plan="pro",rule="api"} 1`, `suspected_false_positives_total{plan="pro",rule="api"} 1`)
 			}
-			g.monitor.sample()
+			g.monitor.Sample()
 			if live := decode[liveReport](t, g.get("/page/live")); !live.Store.Redis || !live.Store.BreakerOpen || live.Whole.StoreErrors == 0 {
 				t.Errorf("the dashboard is told %+v and %+v", live.Store, live.Whole)
 			}

@@ -23,7 +23,6 @@ clients:
   list:
     - {id: acme, api_key: acme-secret-key, plan: pro}
     - {id: initech, api_key: initech-secret-key, plan: free}
-    - {id: "<img src=x onerror=alert(1)><script>alert(2)</script>", api_key: hostile-secret-key, plan: free}
   headers: {from: [10.1.0.0/24], id: X-User-Id, plan: X-Plan}
 rules:
   - name: api
@@ -44,10 +43,8 @@ rules:
 const (
 	openAdmin   = "admin: {listen: \"127.0.0.1:9090\"}\n"
 	lockedAdmin = "admin: {listen: \"127.0.0.1:9090\", token: admin-secret-token}\n"
-	hostileID   = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 	acme        = "X-API-Key: acme-secret-key"
 	initech     = "X-API-Key: initech-secret-key"
-	hostile     = "X-API-Key: hostile-secret-key"
 	adminToken  = "Authorization: Bearer admin-secret-token"
 )
 

@@ -3,8 +3,6 @@ package replay
 import (
 	"bytes"
 	"errors"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/replay/accesslog"
-	"github.com/sluice/sluice/internal/testkit/browsertest"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 const markup = `</script><img src=x onerror=console.error(1)>`
@@ -41,25 +39,8 @@ func TestLogTextCannotSteerATerminal(t *testing.T) {
 	if !strings.Contains(text.String(), markup+`\x1b[2J\u009b\u202e\n`) {
 		t.Error(text.String())
 	}
-	equal(t, "id in JSON", gjson.Get(json.String(), "worst_hit.0.client").Str, r.WorstHit[0].Client)
-	equal(t, "top level", gjson.Get(json.String(), "[requests,allowed,refused,skipped]").Raw, "[8,4,4,1]")
-}
-
-func TestThePageDrawsItsChartsAndKeepsLogTextAsText(t *testing.T) {
-	var html bytes.Buffer
-	path := filepath.Join(t.TempDir(), "report.html")
-	if err := errors.Join(unruly(t).WriteHTML(&html), os.WriteFile(path, html.Bytes(), 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	page := browsertest.Open(t, "file://"+path)
-	page.WaitText("main", markup)
-	page.WaitText(".peaks", "1 of 2 clients went over; the highest peak was 7.")
-	equal(t, "layers over time", page.Count("#timeline .area"), 2)
-	equal(t, "limit lines", page.Count(".peak .limit"), 1)
-	equal(t, "images", page.Count("img"), 0)
-	equal(t, "things loaded", browsertest.Eval[int](page, `performance.getEntriesByType("resource").length`), 0)
-	page.Resize(360, 700)
-	page.Wait(`document.documentElement.scrollWidth <= 360`)
+	assert.Equal(t, "id in JSON", gjson.Get(json.String(), "worst_hit.0.client").Str, r.WorstHit[0].Client)
+	assert.Equal(t, "top level", gjson.Get(json.String(), "[requests,allowed,refused,skipped]").Raw, "[8,4,4,1]")
 }
 
 func TestPeakBarsDivideAtTheLimit(t *testing.T) {
@@ -69,7 +50,7 @@ func TestPeakBarsDivideAtTheLimit(t *testing.T) {
 	}
 	m.add("b", time.Minute.Microseconds(), 30)
 	bars := m.chart("").Bars
-	equal(t, "bars", [4]bar(bars[len(bars)-4:]), [4]bar{{"11–20", 0, false}, {"21–30", 1, false}, {"31–50", 1, true}, {"51–100", 1, true}})
+	assert.Equal(t, "bars", [4]bar(bars[len(bars)-4:]), [4]bar{{"11–20", 0, false}, {"21–30", 1, false}, {"31–50", 1, true}, {"51–100", 1, true}})
 }
 
 func TestProgressAppearsOnlyInLongRunsAndIsCleared(t *testing.T) {
@@ -81,6 +62,6 @@ func TestProgressAppearsOnlyInLongRunsAndIsCleared(t *testing.T) {
 		p.update(2500, 100)
 		p.update(2600, 104)
 		p.clear()
-		equal(t, "output", terminal.String(), clearLine+"Replaying: 2,500 requests, 25%"+clearLine)
+		assert.Equal(t, "output", terminal.String(), clearLine+"Replaying: 2,500 requests, 25%"+clearLine)
 	})
 }

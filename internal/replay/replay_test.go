@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/replay/accesslog"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -52,13 +53,6 @@ func mustRun(t *testing.T, yaml, log string, o Options) *Report {
 	return r
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %+v, want %+v", what, got, want)
-	}
-}
-
 func TestARealLogGivesTheCountsOfExactArithmetic(t *testing.T) {
 	table, err := os.ReadFile(testprog.Samples(t, "logs", "expected.tsv"))
 	if err != nil {
@@ -78,7 +72,7 @@ func TestARealLogGivesTheCountsOfExactArithmetic(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		equal(t, line, [2]string{strconv.FormatInt(r.Requests, 10), strconv.FormatInt(r.Refused, 10)}, [2]string(cells[3:]))
+		assert.Equal(t, line, [2]string{strconv.FormatInt(r.Requests, 10), strconv.FormatInt(r.Refused, 10)}, [2]string(cells[3:]))
 	}
 }
 
@@ -94,35 +88,35 @@ rules:
 		common(4, "192.0.2.9", 0, "GET /api", 200)+common(5, "192.0.2.1", 0, "GET /healthz", 200)+
 		common(1, "192.0.2.1", 9, "GET /api/../x", 400)+"junk\n", Options{})
 
-	equal(t, "totals", r.Totals, Totals{Counts: Counts{19, 4, 0}, Allowed: 14, Invalid: 1, Clients: 3, Affected: 2})
-	equal(t, "skipped", r.Skipped, 1)
-	equal(t, "rule", r.Rules[0].Counts, Counts{9, 4, 0})
-	equal(t, "2/s", r.Rules[0].Limits[0].Counts, Counts{9, 2, 0})
-	equal(t, "3/m", r.Rules[0].Limits[1].Counts, Counts{9, 2, 0})
-	equal(t, "clients of 3/m", r.Rules[0].Limits[1].Affected, 1)
-	equal(t, "clients of the shadow rule", r.Rules[1].Affected, 3)
-	equal(t, "idle rule", r.Rules[2].Limits[0].Counts, Counts{})
-	equal(t, "worst hit", [2]ClientReport(r.WorstHit), [2]ClientReport{{"192.0.2.1", Counts{12, 3, 0}, false}, {"2001:db8::/64", Counts{3, 1, 0}, false}})
+	assert.Equal(t, "totals", r.Totals, Totals{Counts: Counts{19, 4, 0}, Allowed: 14, Invalid: 1, Clients: 3, Affected: 2})
+	assert.Equal(t, "skipped", r.Skipped, 1)
+	assert.Equal(t, "rule", r.Rules[0].Counts, Counts{9, 4, 0})
+	assert.Equal(t, "2/s", r.Rules[0].Limits[0].Counts, Counts{9, 2, 0})
+	assert.Equal(t, "3/m", r.Rules[0].Limits[1].Counts, Counts{9, 2, 0})
+	assert.Equal(t, "clients of 3/m", r.Rules[0].Limits[1].Affected, 1)
+	assert.Equal(t, "clients of the shadow rule", r.Rules[1].Affected, 3)
+	assert.Equal(t, "idle rule", r.Rules[2].Limits[0].Counts, Counts{})
+	assert.Equal(t, "worst hit", [2]ClientReport(r.WorstHit), [2]ClientReport{{"192.0.2.1", Counts{12, 3, 0}, false}, {"2001:db8::/64", Counts{3, 1, 0}, false}})
 }
 
 func TestAQueueDelaysOnTheLogsClock(t *testing.T) {
 	r := mustRun(t, "rules: [{name: a, limits: [{rate: 1/h, algorithm: leaky-bucket, queue: 2}]}]", gets(4, "192.0.2.1", 0), Options{})
-	equal(t, "totals", r.Counts, Counts{4, 1, 2})
-	equal(t, "limit", r.Rules[0].Limits[0].Counts, Counts{4, 1, 2})
-	equal(t, "longest delay", r.LongestDelay, 7200)
+	assert.Equal(t, "totals", r.Counts, Counts{4, 1, 2})
+	assert.Equal(t, "limit", r.Rules[0].Limits[0].Counts, Counts{4, 1, 2})
+	assert.Equal(t, "longest delay", r.LongestDelay, 7200)
 }
 
 func TestLoggedStatusesDecideWhatCounts(t *testing.T) {
 	r := mustRun(t, "rules: [{name: a, count: {status: [401]}, limits: [2/h]}]",
 		gets(5, "192.0.2.1", 0)+common(3, "192.0.2.1", 1, "POST /", 401), Options{})
-	equal(t, "refused", r.Refused, 1)
+	assert.Equal(t, "refused", r.Refused, 1)
 }
 
 func TestLoggedDurationsHoldSlots(t *testing.T) {
 	// Three run from 0.5 s to 2.5 s, and two more start at 3.5 s.
 	r := mustRun(t, "rules: [{name: a, limits: [{concurrent: 2}]}]", jsonLines(3, 2.5, `"request_time":2`)+jsonLines(2, 4.5, `"request_time":1`), Options{})
-	equal(t, "totals", r.Counts, Counts{5, 1, 0})
-	equal(t, "notes", len(r.Notes), 0)
+	assert.Equal(t, "totals", r.Counts, Counts{5, 1, 0})
+	assert.Equal(t, "notes", len(r.Notes), 0)
 }
 
 const plans = `
@@ -136,17 +130,17 @@ func TestLoggedKeysAndIdsChooseThePlan(t *testing.T) {
 		`"who":"acme"`: {Fields: map[string]string{"client": "who"}},
 	} {
 		r := mustRun(t, plans, jsonLines(6, 0, field)+jsonLines(2, 0, `"a":1`), o)
-		equal(t, field, [2]Counts{r.Rules[0].Limits[0].Counts, r.Rules[0].Limits[1].Counts}, [2]Counts{{2, 1, 0}, {6, 3, 0}})
-		equal(t, "worst hit", r.WorstHit[0].Client, "acme")
-		equal(t, "rules with notes", noted(r, NoteUnfed), "")
+		assert.Equal(t, field, [2]Counts{r.Rules[0].Limits[0].Counts, r.Rules[0].Limits[1].Counts}, [2]Counts{{2, 1, 0}, {6, 3, 0}})
+		assert.Equal(t, "worst hit", r.WorstHit[0].Client, "acme")
+		assert.Equal(t, "rules with notes", noted(r, NoteUnfed), "")
 	}
 }
 
 func TestClientsBehindATrustedProxy(t *testing.T) {
 	log := jsonLines(2, 0, `"http_x_forwarded_for":"198.51.100.1"`) + jsonLines(1, 0, `"http_x_forwarded_for":"198.51.100.2"`)
 	const rules = "rules: [{name: a, limits: [1/h]}]\n"
-	equal(t, "trusted", mustRun(t, rules+"trusted_proxies: [192.0.2.0/24]", log, Options{}).Refused, 1)
-	equal(t, "untrusted", mustRun(t, rules, log, Options{}).Refused, 2)
+	assert.Equal(t, "trusted", mustRun(t, rules+"trusted_proxies: [192.0.2.0/24]", log, Options{}).Refused, 1)
+	assert.Equal(t, "untrusted", mustRun(t, rules, log, Options{}).Refused, 2)
 }
 
 func TestNothingThatThePolicyNamesIsContacted(t *testing.T) {
@@ -161,7 +155,7 @@ store: {url: "redis://ADDR", on_failure: closed, instances: 3}
 clients: {lookup: {url: "http://ADDR/keys"}, jwt: {jwks_url: "http://ADDR/jwks", issuer: i, audience: a}}
 rules: [{name: a, key: client, limits: [3/h]}]`, "ADDR", listener.Addr().String())
 	r := mustRun(t, policy, jsonLines(5, 0, `"http_x_api_key":"k"`), Options{Compare: true})
-	equal(t, "refused", r.Refused, 2)
+	assert.Equal(t, "refused", r.Refused, 2)
 
 	// Connections are accepted in order, so any made by the replay would precede this one.
 	last, err := net.Dial("tcp", listener.Addr().String())
@@ -174,7 +168,7 @@ rules: [{name: a, key: client, limits: [3/h]}]`, "ADDR", listener.Addr().String(
 		t.Fatal(err)
 	}
 	defer first.Close()
-	equal(t, "first connection", first.RemoteAddr().String(), last.LocalAddr().String())
+	assert.Equal(t, "first connection", first.RemoteAddr().String(), last.LocalAddr().String())
 }
 
 // noted lists the rules that have a note of this kind.
@@ -198,8 +192,8 @@ rules:
   - {name: body, key: "json:email", limits: [9/h]}
   - {name: hosts, match: {hosts: [example.com]}, limits: [1/h]}
   - {name: slots, limits: [{concurrent: 1}]}`, common(3, "192.0.2.1", 0, "GET /?page=1", 200), Options{})
-	equal(t, "unfed", noted(r, NoteUnfed), "keys tokens header body hosts slots")
-	equal(t, "refused", r.Refused, 0)
+	assert.Equal(t, "unfed", noted(r, NoteUnfed), "keys tokens header body hosts slots")
+	assert.Equal(t, "refused", r.Refused, 0)
 }
 
 func TestWholeSecondsAreTooCoarseForShortLimits(t *testing.T) {
@@ -209,8 +203,8 @@ rules:
   - {name: minute, limits: [600/m]}
   - {name: burst, limits: [{rate: 600/m, burst: 5}]}
   - {name: aligned, limits: [{rate: 10/s, algorithm: fixed-window}, {concurrent: 1}]}`
-	equal(t, "whole seconds", noted(mustRun(t, policy, gets(1, "192.0.2.1", 0), Options{}), NoteCoarse), "second burst")
-	equal(t, "milliseconds", noted(mustRun(t, policy, jsonLines(1, 0.123, `"a":1`), Options{}), NoteCoarse), "")
+	assert.Equal(t, "whole seconds", noted(mustRun(t, policy, gets(1, "192.0.2.1", 0), Options{}), NoteCoarse), "second burst")
+	assert.Equal(t, "milliseconds", noted(mustRun(t, policy, jsonLines(1, 0.123, `"a":1`), Options{}), NoteCoarse), "")
 }
 
 func TestFalsePositivesAreRefusalsOfKnownGoodClients(t *testing.T) {
@@ -221,8 +215,8 @@ func TestFalsePositivesAreRefusalsOfKnownGoodClients(t *testing.T) {
 	log := gets(4, "192.0.2.1", 0) + gets(1, "198.51.100.7", 0) + gets(50, "203.0.113.1", 0) +
 		strings.Replace(gets(3, "203.0.113.2", 0), "- -", "- acme", 3)
 	r := mustRun(t, "rules: [{name: a, limits: [3/h]}]", log, Options{KnownGood: good, Fields: map[string]string{"client": "remote_user"}})
-	equal(t, "known good", *r.KnownGood, GoodShare{Counts{8, 1, 0}, 3, 1, 0.125})
-	equal(t, "marks", [2]bool{r.WorstHit[0].KnownGood, r.WorstHit[1].KnownGood}, [2]bool{false, true})
+	assert.Equal(t, "known good", *r.KnownGood, GoodShare{Counts{8, 1, 0}, 3, 1, 0.125})
+	assert.Equal(t, "marks", [2]bool{r.WorstHit[0].KnownGood, r.WorstHit[1].KnownGood}, [2]bool{false, true})
 
 	for text, want := range map[string]string{"acme\n192.0.2.300": "good.txt:2: ", "192.0.2.1, 192.0.2.2": "one a line", "# none": "lists no client"} {
 		if _, err := ReadKnownGood("good.txt", strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
@@ -234,10 +228,10 @@ func TestFalsePositivesAreRefusalsOfKnownGoodClients(t *testing.T) {
 func TestEachComparedRowIsThatAlgorithmsOwnReplay(t *testing.T) {
 	log := gets(5, "192.0.2.1", 8) + gets(4, "192.0.2.1", 11) + gets(6, "192.0.2.1", 17)
 	r := mustRun(t, "rules: [{name: a, limits: [4/10s]}]", log, Options{Compare: true})
-	equal(t, "rows", len(r.Compare), 6)
+	assert.Equal(t, "rows", len(r.Compare), 6)
 	for _, row := range r.Compare {
 		alone := mustRun(t, "rules: [{name: a, limits: [{rate: 4/10s, algorithm: "+row.Algorithm+"}]}]", log, Options{})
-		equal(t, row.Algorithm, row.Totals, alone.Totals)
+		assert.Equal(t, row.Algorithm, row.Totals, alone.Totals)
 	}
 }
 
@@ -247,8 +241,8 @@ rules:
   - {name: a, match: {paths: ["/a/*"]}, limits: [9/h, {rate: 1/m, burst: 2}, 9/month]}
   - {name: b, match: {paths: ["/b/*"]}, limits: [1/m]}
   - {name: all, limits: [99/m]}`, common(3, "192.0.2.1", 0, "GET /a", 200)+common(3, "192.0.2.1", 0, "GET /b", 200), Options{Compare: true})
-	equal(t, "leaky-bucket", r.Compare[5].Counts, Counts{6, 2, 2})
-	equal(t, "note", r.Notes[len(r.Notes)-1].Message, `Not every limit can be leaky-bucket. In that row, `+
+	assert.Equal(t, "leaky-bucket", r.Compare[5].Counts, Counts{6, 2, 2})
+	assert.Equal(t, "note", r.Notes[len(r.Notes)-1].Message, `Not every limit can be leaky-bucket. In that row, `+
 		`9/h in rule "a" is token-bucket, 99/m in rule "all" is token-bucket.`)
 }
 

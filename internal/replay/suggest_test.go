@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 // traffic has clients that differ in whether their second, minute or day stands out.
@@ -50,8 +52,8 @@ func TestSuggestionLeavesOutTheOneThatStandsOut(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "limits", strings.Join(r.Suggestion.Limits, " "), "2/s 3/m 4/d")
-	equal(t, "untouched", r.Suggestion.Untouched, 0.99)
+	assert.Equal(t, "limits", strings.Join(r.Suggestion.Limits, " "), "2/s 3/m 4/d")
+	assert.Equal(t, "untouched", r.Suggestion.Untouched, 0.99)
 }
 
 func TestSuggestionCountsThePolicysClients(t *testing.T) {
@@ -59,5 +61,5 @@ func TestSuggestionCountsThePolicysClients(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "policy", r.Suggestion.Policy, "rules:\n  - name: suggested\n    key: client\n    limits: [3/s, 4/m, 5/d]\n")
+	assert.Equal(t, "policy", r.Suggestion.Policy, "rules:\n  - name: suggested\n    key: client\n    limits: [3/s, 4/m, 5/d]\n")
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 func TestThrottleDropsRepeatsAndCountsThem(t *testing.T) {
@@ -18,11 +19,11 @@ func TestThrottleDropsRepeatsAndCountsThem(t *testing.T) {
 			log.With("n", i).Error("often")
 		}
 		log.Info("seldom")
-		same(t, "repeats", strings.Count(out.String(), "often"), 10)
-		same(t, "others", strings.Count(out.String(), "seldom"), 1)
+		assert.Equal(t, "repeats", strings.Count(out.String(), "often"), 10)
+		assert.Equal(t, "others", strings.Count(out.String(), "seldom"), 1)
 
 		time.Sleep(10 * time.Second)
 		log.Error("often")
-		same(t, "told of the rest", strings.HasSuffix(out.String(), "msg=often repeats_dropped=15\n"), true)
+		assert.Equal(t, "told of the rest", strings.HasSuffix(out.String(), "msg=often repeats_dropped=15\n"), true)
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -36,7 +37,7 @@ func startPolicy(t *testing.T, upstream http.HandlerFunc, policy string) process
 const roomy = "rules: [{name: api, limits: [1000/m]}]\n"
 
 func writePolicy(t *testing.T, path, upstream, rest string) string {
-	noError(t, os.WriteFile(path, []byte("listen: 127.0.0.1:0\nupstream: "+upstream+"\n"+rest), 0o600))
+	assert.NoError(t, os.WriteFile(path, []byte("listen: 127.0.0.1:0\nupstream: "+upstream+"\n"+rest), 0o600))
 	return path
 }
 
@@ -67,7 +68,7 @@ func streaming(resume <-chan struct{}) http.HandlerFunc {
 
 func (p process) connect() (net.Conn, error) {
 	u, err := url.Parse(p.url)
-	noError(p.t, err)
+	assert.NoError(p.t, err)
 	return net.Dial("tcp", u.Host)
 }
 
@@ -75,11 +76,11 @@ func (p process) connect() (net.Conn, error) {
 func (p process) open(text string) net.Conn {
 	p.t.Helper()
 	c, err := p.connect()
-	noError(p.t, err)
+	assert.NoError(p.t, err)
 	p.t.Cleanup(func() { c.Close() })
-	noError(p.t, c.SetDeadline(time.Now().Add(time.Minute)))
+	assert.NoError(p.t, c.SetDeadline(time.Now().Add(time.Minute)))
 	_, err = io.WriteString(c, strings.ReplaceAll(text, "\n", "\r\n"))
-	noError(p.t, err)
+	assert.NoError(p.t, err)
 	return c
 }
 
@@ -105,27 +106,13 @@ func (p process) status(path string, headers ...string) int {
 func replyOn(t *testing.T, c net.Conn) *http.Response {
 	t.Helper()
 	reply, err := http.ReadResponse(bufio.NewReader(c), nil)
-	noError(t, err)
+	assert.NoError(t, err)
 	return reply
 }
 
 func readAll(t *testing.T, r io.Reader) string {
 	t.Helper()
 	text, err := io.ReadAll(r)
-	noError(t, err)
+	assert.NoError(t, err)
 	return string(text)
-}
-
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func same[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
 }

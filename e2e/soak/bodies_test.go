@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -108,7 +109,7 @@ rules:
 	g.mustServe()
 	limit.check(t, g.process)
 	for _, conn := range conns {
-		must(t, conn.Close())
+		assert.NoError(t, conn.Close())
 	}
 	clients.Wait()
 	g.process.Kill() // it would drain for half a minute

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -26,11 +27,11 @@ rules: [{name: closed, match: {paths: [/closed]}, limits: [0/m]}]`)
 	}
 	for want, c := range slow {
 		text := readAll(t, c) // until the gateway hangs up
-		same(t, "reply", text[:min(len(text), 12)], want)
+		assert.Equal(t, "reply", text[:min(len(text), 12)], want)
 	}
 	close(resume)
 	for _, stream := range streams {
-		same(t, "body", readAll(t, stream.Body), "onetwo")
+		assert.Equal(t, "body", readAll(t, stream.Body), "onetwo")
 	}
 }
 
@@ -41,7 +42,7 @@ func TestClientThatStopsReadingLosesItsSlot(t *testing.T) {
 			endless = err == nil
 		}
 	}, "stall_timeout: 200ms\nrules: [{name: api, limits: [{concurrent: 1}]}]")
-	same(t, "status", p.begin("/endless").StatusCode, http.StatusOK)
+	assert.Equal(t, "status", p.begin("/endless").StatusCode, http.StatusOK)
 	testprog.Eventually(t, "the slot", func() bool { return p.status("/", "Connection: close") == http.StatusOK })
 }
 
@@ -57,17 +58,17 @@ func TestConnectionCapClosesIdleOnesAndThenRefuses(t *testing.T) {
 		second, _ = http.Get(p.url + "/stream")
 		return second != nil && second.StatusCode == http.StatusOK
 	})
-	same(t, "on the idle connection", readAll(t, idle), "")
+	assert.Equal(t, "on the idle connection", readAll(t, idle), "")
 
 	refusal := replyOn(t, p.open(""))
-	same(t, "status", refusal.StatusCode, http.StatusServiceUnavailable)
-	same(t, "has a code", strings.Contains(readAll(t, refusal.Body), "TOO_MANY_CONNECTIONS"), true)
+	assert.Equal(t, "status", refusal.StatusCode, http.StatusServiceUnavailable)
+	assert.Equal(t, "has a code", strings.Contains(readAll(t, refusal.Body), "TOO_MANY_CONNECTIONS"), true)
 	close(resume)
-	same(t, "streams", readAll(t, first.Body)+readAll(t, second.Body), "onetwoonetwo")
+	assert.Equal(t, "streams", readAll(t, first.Body)+readAll(t, second.Body), "onetwoonetwo")
 }
 
 func TestHugeHeadersAreRefused(t *testing.T) {
 	p := startPolicy(t, saying("ok"), roomy)
-	same(t, "60 KB", p.status("/", "Cookie: "+strings.Repeat("x", 60_000)), http.StatusOK)
-	same(t, "80 KB", p.begin("/", "Cookie: "+strings.Repeat("x", 80_000)).StatusCode, http.StatusRequestHeaderFieldsTooLarge)
+	assert.Equal(t, "60 KB", p.status("/", "Cookie: "+strings.Repeat("x", 60_000)), http.StatusOK)
+	assert.Equal(t, "80 KB", p.begin("/", "Cookie: "+strings.Repeat("x", 80_000)).StatusCode, http.StatusRequestHeaderFieldsTooLarge)
 }

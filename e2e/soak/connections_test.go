@@ -12,15 +12,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 func (g *gateway) dial() net.Conn {
 	g.t.Helper()
 	conn, err := net.DialTimeout("tcp", g.addr, patience)
-	must(g.t, err)
+	assert.NoError(g.t, err)
 	g.t.Cleanup(func() { _ = conn.Close() })
-	must(g.t, conn.SetDeadline(time.Now().Add(2*patience)))
+	assert.NoError(g.t, conn.SetDeadline(time.Now().Add(2*patience)))
 	return conn
 }
 
@@ -62,11 +63,11 @@ rules:
 		conn, beginning := g.dial(), beginnings[i%len(beginnings)]
 		conns = append(conns, conn)
 		_, err := io.WriteString(conn, beginning)
-		must(t, err)
+		assert.NoError(t, err)
 		if beginning == idle {
 			resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
-			must(t, err)
-			must(t, resp.Body.Close())
+			assert.NoError(t, err)
+			assert.NoError(t, resp.Body.Close())
 		}
 	}
 	testprog.Eventually(t, "the gateway to hold every connection", func() bool {
@@ -74,7 +75,7 @@ rules:
 	})
 	g.mustServe()
 	for _, conn := range conns {
-		must(t, conn.Close())
+		assert.NoError(t, conn.Close())
 	}
 	g.awaitRest(upstream, 0)
 	limit.check(t, g.process)

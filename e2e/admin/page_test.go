@@ -1,4 +1,4 @@
-package admin
+package admin_test
 
 import (
 	"errors"
@@ -11,7 +11,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/testkit/browsertest"
+	"github.com/sluice/sluice/e2e/browsertest"
 )
 
 func TestAnOperatorUnblocksAClientByKeyboard(t *testing.T) {
@@ -27,7 +27,7 @@ func TestAnOperatorUnblocksAClientByKeyboard(t *testing.T) {
 
 	g.send(9, "/api/a", hostile)
 	g.send(3, "/api/a", acme)
-	g.monitor.sample()
+	g.monitor.Sample()
 	page.WaitText("#now-refused", "58.3%")
 	if traffic, others := page.Count("#traffic .area"), page.Count(":is(#refusals, #latency) .trace"); traffic != 2 || others != 3 {
 		t.Errorf("the charts draw %d areas and %d lines, want 2 and 3", traffic, others)
@@ -107,7 +107,7 @@ func TestThePageSignsInAndSaysWhatIsWrong(t *testing.T) {
 	page.WaitText("#connection", "Disconnected")
 	page.WaitText("#notices", "The figures below are from")
 	g.monitor.Observer().Reload(sluice.ReloadEvent{Err: errors.New("a typo")})
-	g.monitor.sample()
+	g.monitor.Sample()
 	down.Store(false)
 	page.WaitText("#notices", "policy was rejected")
 	page.WaitText("#connection", "Live")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -25,8 +26,8 @@ func TestDrainLetsAStreamFinish(t *testing.T) {
 	stream := p.begin("/stream")
 	p.terminate()
 	close(resume)
-	same(t, "body", readAll(t, stream.Body), "onetwo")
-	same(t, "exit code", p.Wait(), 0)
+	assert.Equal(t, "body", readAll(t, stream.Body), "onetwo")
+	assert.Equal(t, "exit code", p.Wait(), 0)
 }
 
 func TestDrainWaitsForAWebSocket(t *testing.T) {
@@ -36,12 +37,12 @@ func TestDrainWaitsForAWebSocket(t *testing.T) {
 		}
 	}, roomy)
 	c, reply, err := websocket.Dial(t.Context(), p.url, nil)
-	noError(t, err)
-	same(t, "remaining", reply.Header.Get("X-RateLimit-Remaining"), "999")
+	assert.NoError(t, err)
+	assert.Equal(t, "remaining", reply.Header.Get("X-RateLimit-Remaining"), "999")
 	p.terminate()
-	noError(t, c.Ping(c.CloseRead(t.Context())))
-	noError(t, c.Close(websocket.StatusNormalClosure, ""))
-	same(t, "exit code", p.Wait(), 0)
+	assert.NoError(t, c.Ping(c.CloseRead(t.Context())))
+	assert.NoError(t, c.Close(websocket.StatusNormalClosure, ""))
+	assert.Equal(t, "exit code", p.Wait(), 0)
 }
 
 func TestDrainEndsAtItsTimeout(t *testing.T) {
@@ -51,7 +52,7 @@ func TestDrainEndsAtItsTimeout(t *testing.T) {
 	if _, err := io.ReadAll(stream.Body); err == nil {
 		t.Error("a stream that was cut off looked whole")
 	}
-	same(t, "exit code", p.Wait(), 0)
+	assert.Equal(t, "exit code", p.Wait(), 0)
 	p.WaitOutput("requests were cut off")
 }
 
@@ -59,7 +60,7 @@ func TestShutdownDelayKeepsServingUntilASecondSignal(t *testing.T) {
 	p := startPolicy(t, saying("ok"), roomy+"shutdown_delay: 5m")
 	p.Signal(syscall.SIGTERM)
 	p.WaitOutput("draining")
-	same(t, "status", p.status("/"), http.StatusOK)
+	assert.Equal(t, "status", p.status("/"), http.StatusOK)
 	testprog.Eventually(t, "another signal to end the process", func() bool {
 		p.Signal(syscall.SIGTERM)
 		c, err := p.connect()

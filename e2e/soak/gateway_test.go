@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -68,10 +69,10 @@ func (g *gateway) start() {
 func (g *gateway) askAdmin(path string) string {
 	g.t.Helper()
 	resp, err := g.client.Get(g.admin + path)
-	must(g.t, err)
+	assert.NoError(g.t, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	must(g.t, err)
+	assert.NoError(g.t, err)
 	return string(body)
 }
 
@@ -83,7 +84,7 @@ func (g *gateway) metrics() metrics {
 	m := metrics{}
 	for _, line := range regexp.MustCompile(`(?m)^([a-z].*) (\S+)$`).FindAllStringSubmatch(g.askAdmin("/metrics"), -1) {
 		value, err := strconv.ParseFloat(line[2], 64)
-		must(g.t, err)
+		assert.NoError(g.t, err)
 		m[line[1]] = value
 	}
 	if m["go_goroutines"] == 0 || m["process_open_fds"] == 0 || m["go_memstats_next_gc_bytes"] == 0 {
@@ -127,8 +128,8 @@ func (g *gateway) awaitRest(u *upstream, nodes int) (m metrics) {
 func (g *gateway) get() int {
 	g.t.Helper()
 	resp, err := g.client.Get("http://" + g.addr + "/")
-	must(g.t, err)
-	must(g.t, resp.Body.Close())
+	assert.NoError(g.t, err)
+	assert.NoError(g.t, resp.Body.Close())
 	return resp.StatusCode
 }
 
@@ -157,13 +158,6 @@ func newPolicy(t *testing.T, text string) string {
 }
 
 func replacePolicy(t *testing.T, file, text string) {
-	must(t, os.WriteFile(file+".new", []byte(listeners+text), 0o600))
-	must(t, os.Rename(file+".new", file))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, os.WriteFile(file+".new", []byte(listeners+text), 0o600))
+	assert.NoError(t, os.Rename(file+".new", file))
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
@@ -44,14 +45,14 @@ func (f *fleet) restart(g *gateway) {
 	g.rotation.Lock()
 	defer g.rotation.Unlock()
 	slow, err := g.client.Get("http://" + g.addr + "/slow")
-	must(f.t, err)
+	assert.NoError(f.t, err)
 	defer slow.Body.Close()
 	g.client.CloseIdleConnections()
 	g.process.Signal(syscall.SIGTERM)
 	g.process.WaitOutput("draining")
 	f.upstream.finish <- struct{}{}
 	_, err = io.Copy(io.Discard, slow.Body)
-	must(f.t, err)
+	assert.NoError(f.t, err)
 	if code := g.process.Wait(); code != 0 || strings.Contains(g.process.Output(), "cut off") {
 		f.t.Fatalf("the gateway did not drain, and exited with %d", code)
 	}
@@ -60,7 +61,7 @@ func (f *fleet) restart(g *gateway) {
 
 func (f *fleet) flushScripts() {
 	for _, node := range f.cluster.Nodes {
-		must(f.t, node.Client().ScriptFlush(f.t.Context()).Err())
+		assert.NoError(f.t, node.Client().ScriptFlush(f.t.Context()).Err())
 	}
 }
 
@@ -98,7 +99,7 @@ func (f *fleet) nodeOfClients() *redistest.Server {
 func (f *fleet) streamKeys(nodes ...*redistest.Server) (keys []string) {
 	for _, node := range nodes {
 		found, err := node.Client().Keys(f.t.Context(), "*:stream*").Result()
-		must(f.t, err)
+		assert.NoError(f.t, err)
 		keys = append(keys, found...)
 	}
 	return keys

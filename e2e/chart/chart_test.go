@@ -9,8 +9,8 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/sluice/sluice/e2e/browsertest"
 	"github.com/sluice/sluice/internal/chart"
-	"github.com/sluice/sluice/internal/testkit/browsertest"
 )
 
 func TestChartsInABrowser(t *testing.T) {

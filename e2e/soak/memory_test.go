@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -24,13 +25,13 @@ func (c memoryCap) env() string { return fmt.Sprintf("GOMEMLIMIT=%dMiB", c*3/4) 
 func (c memoryCap) check(t *testing.T, p *testprog.Process) {
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
-	must(t, err)
+	assert.NoError(t, err)
 	peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)
 	if peak == nil {
 		t.Fatal("the process has ended")
 	}
 	kib, err := strconv.Atoi(string(peak[1]))
-	must(t, err)
+	assert.NoError(t, err)
 	t.Logf("peak of %d MiB under a cap of %d MiB", kib>>10, c)
 	if kib>>10 > int(c) {
 		t.Error("the process would have run out of memory")

@@ -1,3 +1,0 @@
-// Package sdktest holds the tests that call Sluice with the official OpenAI and
-// Anthropic SDKs. They share one package because the SDKs are slow to compile.
-package sdktest
