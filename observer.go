@@ -43,15 +43,6 @@ func (o *eventSink) Decided(r *observe.Record) {
 	if !r.MetLimit() {
 		return
 	}
-	for i := range r.Verdicts {
-		verdict := &r.Verdicts[i]
-		if o.Decision != nil {
-			o.Decision(decisionEvent(r, verdict))
-		}
-		if o.Tokens != nil && verdict.Reserved > 0 {
-			o.Tokens(TokensEvent{Rule: verdict.Rule, Reserved: verdict.Reserved})
-		}
-	}
 	if o.Request != nil {
 		o.Request(RequestEvent{
 			Outcome: EventOutcome(r.Outcome),
@@ -62,6 +53,15 @@ func (o *eventSink) Decided(r *observe.Record) {
 			Took:    r.Deciding,
 			Queued:  r.Queued,
 		})
+	}
+	for i := range r.Verdicts {
+		verdict := &r.Verdicts[i]
+		if o.Decision != nil {
+			o.Decision(decisionEvent(r, verdict))
+		}
+		if o.Tokens != nil && verdict.Reserved > 0 {
+			o.Tokens(TokensEvent{Rule: verdict.Rule, Reserved: verdict.Reserved})
+		}
 	}
 }
 
