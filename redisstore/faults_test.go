@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
@@ -130,7 +131,7 @@ func (tr *trial) recovers(url string, keepsData bool) {
 			tr.Fatalf("request %d was charged %d times", id, used)
 		}
 	}
-	must(tr, tr.store.Close())
+	assert.NoError(tr, tr.store.Close())
 	if down, up := tr.logged("is unavailable"), tr.logged("available again"); tr.store.remote.cluster == nil && (down != tr.openings.Load() || up != tr.closings.Load()) {
 		tr.Errorf("logged %d outages and %d recoveries, for %d and %d", down, up, tr.openings.Load(), tr.closings.Load())
 	}
@@ -151,7 +152,7 @@ func own(t *testing.T, addr string) func(...Option) *Store {
 	return func(options ...Option) *Store {
 		client := redis.NewClient(&redis.Options{Addr: addr, ReadTimeout: -1, MaxRetries: 5})
 		s, err := New(client, options...)
-		must(t, err)
+		assert.NoError(t, err)
 		t.Cleanup(func() { _, _ = client.Close(), s.Close() })
 		return s
 	}
@@ -187,7 +188,7 @@ func TestScriptsAreFlushed(t *testing.T) {
 	tr := startTrial(t, at(t, server.URL()))
 	lim := limiter(t, open(t, server.URL()), "api", sluice.Per(10, year))
 	for i := range int64(5) {
-		must(t, server.Client().ScriptFlush(t.Context()).Err())
+		assert.NoError(t, server.Client().ScriptFlush(t.Context()).Err())
 		if d := allow(t, lim, "alice"); d.Degraded || d.Remaining != 9-i {
 			t.Errorf("after flush %d: %+v", i+1, d)
 		}
@@ -208,10 +209,10 @@ func TestRedisStopsTakingWrites(t *testing.T) {
 			if _, port, _ := strings.Cut(server.Addr, ":"); cause == "READONLY" {
 				commands[0] = append(commands[0], port) // a replica of itself keeps its data
 			}
-			must(t, server.Client().Do(t.Context(), commands[0]...).Err())
+			assert.NoError(t, server.Client().Do(t.Context(), commands[0]...).Err())
 			redistest.Await(t, "the cause to be logged", func() bool { return tr.logged(cause) > 0 })
 			tr.failsOver()
-			must(t, server.Client().Do(t.Context(), commands[1]...).Err())
+			assert.NoError(t, server.Client().Do(t.Context(), commands[1]...).Err())
 			tr.recovers(server.URL(), true)
 		})
 	}
@@ -221,7 +222,7 @@ func TestRedisStopsTakingWrites(t *testing.T) {
 // of passing on a script's reply.
 func cutter(t *testing.T, addr string, cuts *atomic.Int64) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	relay := func(client net.Conn) {
 		defer client.Close()
@@ -259,7 +260,7 @@ func TestAConnectionIsCutAfterTheScriptRan(t *testing.T) {
 					return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: addr}}}}, nil
 				}})
 				s, err := New(client, options...)
-				must(t, err)
+				assert.NoError(t, err)
 				t.Cleanup(func() { _, _ = client.Close(), s.Close() })
 				return s
 			}
@@ -305,7 +306,7 @@ func TestAFrozenClusterNodeAffectsOnlyItsOwnClients(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	for _, node := range cluster.Nodes {
-		must(t, node.Client().ConfigSet(t.Context(), "cluster-require-full-coverage", "no").Err())
+		assert.NoError(t, node.Client().ConfigSet(t.Context(), "cluster-require-full-coverage", "no").Err())
 	}
 	tr := startTrial(t, at(t, cluster.URL()))
 	cluster.Nodes[1].Freeze()
@@ -342,16 +343,16 @@ func TestASlotMoves(t *testing.T) {
 	}
 	slot, id := from.Client().ClusterKeySlot(ctx, keys[0]).Val(), to.Client().Do(ctx, "cluster", "myid").Val()
 	host, port, _ := strings.Cut(to.Addr, ":")
-	must(t, to.Client().Do(ctx, "cluster", "setslot", slot, "importing", from.Client().Do(ctx, "cluster", "myid").Val()).Err())
-	must(t, from.Client().Do(ctx, "cluster", "setslot", slot, "migrating", id).Err())
-	must(t, from.Client().Migrate(ctx, host, port, keys[0], 0, time.Minute).Err())
+	assert.NoError(t, to.Client().Do(ctx, "cluster", "setslot", slot, "importing", from.Client().Do(ctx, "cluster", "myid").Val()).Err())
+	assert.NoError(t, from.Client().Do(ctx, "cluster", "setslot", slot, "migrating", id).Err())
+	assert.NoError(t, from.Client().Migrate(ctx, host, port, keys[0], 0, time.Minute).Err())
 	takeTwo("with one key on each node")
 	for _, key := range from.Client().ClusterGetKeysInSlot(ctx, int(slot), 1000).Val() {
-		must(t, from.Client().Migrate(ctx, host, port, key, 0, time.Minute).Err())
+		assert.NoError(t, from.Client().Migrate(ctx, host, port, key, 0, time.Minute).Err())
 	}
 	takeTwo("with both keys moved")
 	for _, node := range []*redistest.Server{to, from} {
-		must(t, node.Client().Do(ctx, "cluster", "setslot", slot, "node", id).Err())
+		assert.NoError(t, node.Client().Do(ctx, "cluster", "setslot", slot, "node", id).Err())
 	}
 	takeTwo("after the move")
 	if d, _ := sluice.AllowAll(ctx, api.Charge("alice", 1), log.Charge("alice", 1)); d.Allowed || remaining(t, log, "alice") != 92 {

@@ -11,26 +11,16 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 )
-
-func must(t interface {
-	Helper()
-	Fatal(...any)
-}, err error,
-) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // open gives a quiet store that does not time out on a busy machine.
 func open(t testing.TB, url string, options ...Option) *Store {
 	t.Helper()
 	defaults := []Option{WithTimeout(time.Minute), WithLease(time.Hour), WithLogger(slog.New(slog.DiscardHandler))}
 	s, err := Open(context.Background(), url, append(defaults, options...)...)
-	must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -49,14 +39,14 @@ const year = 366 * 24 * time.Hour
 func limiter(t testing.TB, s *Store, name string, options ...sluice.Option) *sluice.Limiter {
 	t.Helper()
 	lim, err := sluice.New(name, append(options, sluice.WithStore(s))...)
-	must(t, err)
+	assert.NoError(t, err)
 	return lim
 }
 
 func allow(t testing.TB, lim *sluice.Limiter, key string) sluice.Decision {
 	t.Helper()
 	d, err := lim.Allow(context.Background(), key)
-	must(t, err)
+	assert.NoError(t, err)
 	return d
 }
 

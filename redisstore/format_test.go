@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
@@ -26,8 +27,8 @@ func TestValuesOfTheFirstFormatAreReadAndWritten(t *testing.T) {
 		Sets    map[string]map[string]float64
 	}
 	text, err := os.ReadFile("testdata/v1.json")
-	must(t, err)
-	must(t, json.Unmarshal(text, &stored))
+	assert.NoError(t, err)
+	assert.NoError(t, json.Unmarshal(text, &stored))
 
 	ctx, server := t.Context(), redistest.Start(t)
 	client, now := server.Client(), time.Date(2027, 1, 15, 12, 0, 20, 0, time.UTC)
@@ -40,15 +41,15 @@ func TestValuesOfTheFirstFormatAreReadAndWritten(t *testing.T) {
 				spec.Period = 0
 			}
 			limit, err := store.NewLimit("api", spec)
-			must(t, err)
+			assert.NoError(t, err)
 			all = append(all, store.Entry{Limit: limit, Key: "alice", Cost: cost, Need: cost})
 		}
 		return all
 	}
 
-	must(t, keyed.Apply(ctx, store.Take, 0, entries(1)[:1]))
+	assert.NoError(t, keyed.Apply(ctx, store.Take, 0, entries(1)[:1]))
 	for _, cost := range []int64{30, 20} {
-		must(t, plain.Apply(ctx, store.Take, store.NoDeadline, entries(cost)))
+		assert.NoError(t, plain.Apply(ctx, store.Take, store.NoDeadline, entries(cost)))
 		now = now.Add(10*time.Second + time.Microsecond)
 	}
 	for key, want := range stored.Strings {
@@ -57,23 +58,23 @@ func TestValuesOfTheFirstFormatAreReadAndWritten(t *testing.T) {
 		}
 	}
 
-	must(t, client.FlushAll(ctx).Err())
+	assert.NoError(t, client.FlushAll(ctx).Err())
 	decode := func(text string) []byte {
 		bytes, err := hex.DecodeString(text)
-		must(t, err)
+		assert.NoError(t, err)
 		return bytes
 	}
 	for key, value := range stored.Strings {
-		must(t, client.Set(ctx, key, decode(value), 0).Err())
+		assert.NoError(t, client.Set(ctx, key, decode(value), 0).Err())
 	}
 	for key, members := range stored.Sets {
 		for member, score := range members {
-			must(t, client.ZAdd(ctx, key, redis.Z{Member: decode(member), Score: score}).Err())
+			assert.NoError(t, client.ZAdd(ctx, key, redis.Z{Member: decode(member), Score: score}).Err())
 		}
 	}
 	// Of the 50 charged, 20 s have paid off 23 in the buckets and none in the windows.
 	read := entries(0)
-	must(t, plain.Apply(ctx, store.Peek, store.NoDeadline, read))
+	assert.NoError(t, plain.Apply(ctx, store.Peek, store.NoDeadline, read))
 	for i, want := range []int64{43, 43, 20, 20, 20, 44, 20} {
 		if read[i].Remaining != want {
 			t.Errorf("%v has %d left, want %d", read[i].Limit.Kind, read[i].Remaining, want)
@@ -82,7 +83,7 @@ func TestValuesOfTheFirstFormatAreReadAndWritten(t *testing.T) {
 	// These keys have no expiry, and time frees their client all the same.
 	now = now.Add(2 * time.Minute)
 	rates := entries(70)[:6]
-	if must(t, plain.Apply(ctx, store.Take, 0, rates)); !rates[0].Charged {
+	if assert.NoError(t, plain.Apply(ctx, store.Take, 0, rates)); !rates[0].Charged {
 		t.Errorf("still refused two minutes later: %+v", rates)
 	}
 }
@@ -91,11 +92,11 @@ func TestEveryKeyExpiresAndNotBeforeItIsFresh(t *testing.T) {
 	ctx, server := t.Context(), redistest.Start(t)
 	s := open(t, server.URL())
 	for _, limit := range append(everyAlgorithm(), sluice.PerHour(shared)) {
-		must(t, server.Client().FlushAll(ctx).Err())
+		assert.NoError(t, server.Client().FlushAll(ctx).Err())
 		lim := limiter(t, s, "api", limit)
 		for range 20 {
 			r, err := sluice.Reserve(ctx, lim.Charge("alice", 1))
-			must(t, err)
+			assert.NoError(t, err)
 			fresh := r.Reset
 			if limit == sluice.Concurrent(shared) {
 				fresh = time.Now().Add(time.Hour) // the lease
@@ -130,7 +131,7 @@ func TestAnUnreadableKeyAffectsOnlyItsOwnClient(t *testing.T) {
 	ctx, server := t.Context(), redistest.Start(t)
 	for _, limit := range []sluice.Limit{sluice.Per(100, year), sluice.Per(100, year).Using(sluice.SlidingLog), sluice.Concurrent(100)} {
 		for _, damage := range [][]any{{"set", "short"}, {"set", strings.Repeat("text", 32)}, {"lpush", "another type"}} {
-			must(t, server.Client().FlushAll(ctx).Err())
+			assert.NoError(t, server.Client().FlushAll(ctx).Err())
 			w := &witness{}
 			lim := limiter(t, open(t, server.URL(), w.option()), "api", limit, sluice.OnFailure(sluice.FailClosed))
 			reserve := func(key string) sluice.Outcome {
@@ -143,8 +144,8 @@ func TestAnUnreadableKeyAffectsOnlyItsOwnClient(t *testing.T) {
 			}
 			reserve("mallory")
 			key := server.Client().RandomKey(ctx).Val()
-			must(t, server.Client().Del(ctx, key).Err())
-			must(t, server.Client().Do(ctx, damage[0], key, damage[1]).Err())
+			assert.NoError(t, server.Client().Del(ctx, key).Err())
+			assert.NoError(t, server.Client().Do(ctx, damage[0], key, damage[1]).Err())
 
 			var callers sync.WaitGroup
 			for range 20 {
@@ -160,7 +161,7 @@ func TestAnUnreadableKeyAffectsOnlyItsOwnClient(t *testing.T) {
 			if left := remaining(t, lim, "alice"); left != 80 || w.logged(key) == 0 || w.errors.Load() != 20 || w.openings.Load() != 0 {
 				t.Errorf("%v after %v: %d left, %d errors, log %s", limit, damage[0], left, w.errors.Load(), &w.log)
 			}
-			if must(t, lim.Reset(ctx, "mallory")); reserve("mallory") != sluice.Allowed {
+			if assert.NoError(t, lim.Reset(ctx, "mallory")); reserve("mallory") != sluice.Allowed {
 				t.Errorf("%v after %v: a reset did not mend the key", limit, damage[0])
 			}
 		}

@@ -1,12 +1,6 @@
 package redisstore
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
-	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -18,7 +12,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 // works uses every algorithm and verb, and fails if Redis did not decide.
@@ -31,9 +27,9 @@ func works(t *testing.T, s *Store) {
 			if err != nil || !r.Allowed || r.Degraded {
 				t.Fatalf("%v: %+v, %v", limit, r, err)
 			}
-			must(t, r.Settle(t.Context(), lim.Charge(key, 1)))
+			assert.NoError(t, r.Settle(t.Context(), lim.Charge(key, 1)))
 		}
-		must(t, lim.Reset(t.Context(), "alice"))
+		assert.NoError(t, lim.Reset(t.Context(), "alice"))
 	}
 }
 
@@ -51,7 +47,7 @@ func turnedDown(t *testing.T, url, want string) {
 func TestTheDocumentedACLIsEnoughAndWhatItLacksIsNamed(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../docs/redis.md")
-	must(t, err)
+	assert.NoError(t, err)
 	var line []any
 	for word := range strings.FieldsSeq(regexp.MustCompile(`(?m)^ACL SETUSER .*`).FindString(string(page))) {
 		line = append(line, strings.Replace(word, "PASSWORD", "hunter2", 1))
@@ -59,19 +55,19 @@ func TestTheDocumentedACLIsEnoughAndWhatItLacksIsNamed(t *testing.T) {
 	login := func(url string) string { return strings.Replace(url, "://", "://sluice:hunter2@", 1) }
 	server, cluster := redistest.Start(t), redistest.StartCluster(t)
 	for _, node := range append(cluster.Nodes, server) {
-		must(t, node.Client().Do(t.Context(), line...).Err())
+		assert.NoError(t, node.Client().Do(t.Context(), line...).Err())
 	}
 	works(t, open(t, login(cluster.URL())))
 	works(t, open(t, login(server.URL())+"/2"))
 
 	for _, command := range []string{"time", "set", "setrange", "zadd", "del", "eval", "evalsha"} {
-		must(t, server.Client().Do(t.Context(), append(line, "-"+command)...).Err())
+		assert.NoError(t, server.Client().Do(t.Context(), append(line, "-"+command)...).Err())
 		_, err := Open(t.Context(), login(server.URL()), WithTimeout(time.Minute))
 		if err == nil || !strings.Contains(err.Error(), "lacks a permission") || !strings.Contains(strings.ToLower(err.Error()), command) {
 			t.Errorf("without %s: %v", command, err)
 		}
 	}
-	must(t, server.Client().Do(t.Context(), append(line, "resetkeys", "~other:*")...).Err())
+	assert.NoError(t, server.Client().Do(t.Context(), append(line, "resetkeys", "~other:*")...).Err())
 	turnedDown(t, login(server.URL()), "lacks a permission")
 	turnedDown(t, "redis://"+cluster.Nodes[0].Addr, "write redis+cluster://")
 }
@@ -99,27 +95,8 @@ func TestWrongSettingsAreNamedAtTheStart(t *testing.T) {
 	}
 }
 
-func selfSigned(t *testing.T) (certFile, keyFile string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}},
-		IsCA: true, BasicConstraintsValid: true,
-	}
-	template.Subject.CommonName = "test"
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	dir := t.TempDir()
-	certFile, keyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
-	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
-	return certFile, keyFile
-}
-
 func TestTLS(t *testing.T) {
-	cert, key := selfSigned(t)
+	cert, key, _ := testprog.SelfSigned(t)
 	server := redistest.StartTLS(t, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert, "--tls-protocols", "TLSv1.2")
 	url := "rediss://" + server.Addr
 	works(t, open(t, url+"?ca_file="+cert+"&cert_file="+cert+"&key_file="+key))
@@ -152,11 +129,11 @@ func TestAServerThatIsDownDoesNotStopTheStart(t *testing.T) {
 func TestCloseLeavesTheUsersClientOpen(t *testing.T) {
 	client := redistest.Start(t).Client()
 	s, err := New(client, WithTimeout(time.Minute))
-	must(t, err)
+	assert.NoError(t, err)
 	works(t, s)
-	must(t, s.Close())
-	must(t, s.Close())
-	must(t, client.Ping(t.Context()).Err())
+	assert.NoError(t, s.Close())
+	assert.NoError(t, s.Close())
+	assert.NoError(t, client.Ping(t.Context()).Err())
 	if d := allow(t, limiter(t, s, "api", sluice.PerSecond(1)), "alice"); !d.Degraded {
 		t.Errorf("a closed store decided: %+v", d)
 	}

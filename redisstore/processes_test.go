@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
@@ -48,10 +49,10 @@ func startChild(t *testing.T, test, url string) child {
 	cmd := exec.Command(os.Args[0], "-test.run=^"+test+"$")
 	cmd.Env = append(os.Environ(), "SLUICE_CHILD_STORE="+url)
 	in, err := cmd.StdinPipe()
-	must(t, err)
+	assert.NoError(t, err)
 	out, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	assert.NoError(t, err)
+	assert.NoError(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
@@ -121,7 +122,7 @@ func TestSlotsAreHeldWhileTheHolderLivesAndFreedWhenItDies(t *testing.T) {
 	const lease = 3 * time.Second
 	if url := os.Getenv("SLUICE_CHILD_STORE"); url != "" {
 		r, err := sluice.Reserve(t.Context(), limiter(t, open(t, url, WithLease(lease)), "jobs", sluice.Concurrent(2)).Charge("alice", 1))
-		must(t, err)
+		assert.NoError(t, err)
 		fmt.Println(r.Remaining)
 		_, _ = fmt.Scanln()
 		return
@@ -134,13 +135,13 @@ func TestSlotsAreHeldWhileTheHolderLivesAndFreedWhenItDies(t *testing.T) {
 	}
 	lim := limiter(t, open(t, server.URL()), "jobs", sluice.Concurrent(2))
 	_, err := sluice.Reserve(t.Context(), lim.Charge("alice", 1))
-	must(t, err)
+	assert.NoError(t, err)
 
 	taken := time.Now()
 	redistest.Await(t, "the first lease to pass", func() bool { return time.Since(taken) > lease+lease/10 })
 	if left := remaining(t, lim, "alice"); left != 0 {
 		t.Fatalf("%d slots were freed under a live holder", left)
 	}
-	must(t, holder.Process.Kill())
+	assert.NoError(t, holder.Process.Kill())
 	redistest.Await(t, "the dead holder's slots, and no others, to be free", func() bool { return remaining(t, lim, "alice") == 1 })
 }

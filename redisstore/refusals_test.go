@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
@@ -31,7 +32,7 @@ func TestARememberedRefusalGivesWay(t *testing.T) {
 	lim := limiter(t, s, "api", sluice.Per(5, year))
 	refuse := func(key string) *sluice.Reservation {
 		r, err := sluice.Reserve(ctx, lim.Charge(key, 4))
-		must(t, err)
+		assert.NoError(t, err)
 		if d, _ := lim.AllowN(ctx, key, 2); d.Allowed {
 			t.Fatalf("%s was not refused", key)
 		}
@@ -46,11 +47,11 @@ func TestARememberedRefusalGivesWay(t *testing.T) {
 	refuse("to a smaller cost")
 	admit(lim, "to a smaller cost", 1)
 
-	must(t, refuse("to a refund").Cancel(ctx))
+	assert.NoError(t, refuse("to a refund").Cancel(ctx))
 	admit(lim, "to a refund", 2)
 
 	refuse("to a reset")
-	must(t, lim.Reset(ctx, "to a reset"))
+	assert.NoError(t, lim.Reset(ctx, "to a reset"))
 	admit(lim, "to a reset", 2)
 
 	refuse("to a raised limit")
@@ -58,18 +59,18 @@ func TestARememberedRefusalGivesWay(t *testing.T) {
 
 	here, there := limiter(t, s, "jobs", sluice.Concurrent(1)), limiter(t, open(t, server.URL()), "jobs", sluice.Concurrent(1))
 	held, err := sluice.Reserve(ctx, there.Charge("alice", 1))
-	must(t, err)
+	assert.NoError(t, err)
 	for _, want := range []bool{false, true} {
 		if r, err := sluice.Reserve(ctx, here.Charge("alice", 1)); err != nil || r.Allowed != want {
 			t.Errorf("a slot held, then freed, elsewhere: %+v, %v", r, err)
 		}
-		must(t, held.Cancel(ctx))
+		assert.NoError(t, held.Cancel(ctx))
 	}
 }
 
 func TestARefusalIsRememberedUntilItsRetryTimeAndAtMostASecond(t *testing.T) {
 	limit, err := store.NewLimit("api", algorithm.Spec{N: 1, Period: time.Minute})
-	must(t, err)
+	assert.NoError(t, err)
 	for wait, life := range map[time.Duration]time.Duration{300 * time.Millisecond: 300 * time.Millisecond, time.Minute: time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRefusalCache()

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/internal/store/storetest"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
@@ -168,7 +169,7 @@ func TestRedisAndMemoryGiveTheSameAnswers(t *testing.T) {
 	inRedis := openAt(t, server.URL(), clock)
 	for kind := algorithm.TokenBucket; kind <= algorithm.Concurrent; kind++ {
 		t.Run(kind.String(), rapid.MakeCheck(func(t *rapid.T) {
-			must(t, server.Client().FlushAll(t.Context()).Err())
+			assert.NoError(t, server.Client().FlushAll(t.Context()).Err())
 			now.Store(time.Date(2027, 3, 30, 23, 59, 58, 0, time.UTC).UnixMicro())
 			w := &twins{redis: inRedis, memory: memory.New(memory.Options{Clock: clock}), now: &now, keys: []string{"alice", "alice", "alice", "bob"}}
 			w.limits = append(w.limits, drawLimit(t, "api", "first", kind))

@@ -19,6 +19,7 @@ import (
 	ulule "github.com/ulule/limiter/v3/drivers/store/redis"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 	"github.com/sluice/sluice/redisstore"
 )
@@ -40,7 +41,7 @@ var errRefused = errors.New("a request was refused, or decided without Redis")
 func withSluice(algorithm ...sluice.Algorithm) contender {
 	return func(b *testing.B, server *redistest.Server, rates []rate) decider {
 		store, err := redisstore.Open(b.Context(), server.URL(), redisstore.WithTimeout(5*time.Second))
-		must(b, err)
+		assert.NoError(b, err)
 		b.Cleanup(func() { _ = store.Close() })
 		options := []sluice.Option{sluice.WithStore(store)}
 		for _, r := range rates {
@@ -51,7 +52,7 @@ func withSluice(algorithm ...sluice.Algorithm) contender {
 			options = append(options, limit)
 		}
 		lim, err := sluice.New("api", options...)
-		must(b, err)
+		assert.NoError(b, err)
 		return func(ctx context.Context, key string) error {
 			d, err := lim.Allow(ctx, key)
 			if err == nil && (!d.Allowed || d.Degraded) {
@@ -89,7 +90,7 @@ func withUlule(b *testing.B, server *redistest.Server, rates []rate) decider {
 	var limiters []*limiter.Limiter
 	for i, r := range rates {
 		store, err := ulule.NewStoreWithOptions(client, limiter.StoreOptions{Prefix: "limiter" + strconv.Itoa(i)})
-		must(b, err)
+		assert.NoError(b, err)
 		limiters = append(limiters, limiter.New(store, limiter.Rate{Limit: int64(r.n), Period: r.period}))
 	}
 	return func(ctx context.Context, key string) error {
@@ -132,7 +133,7 @@ func BenchmarkAlgorithms(b *testing.B) {
 }
 
 func measure(b *testing.B, server *redistest.Server, callers int, decide decider) {
-	must(b, server.Client().FlushAll(b.Context()).Err())
+	assert.NoError(b, server.Client().FlushAll(b.Context()).Err())
 	keys := make([]string, keyCount)
 	for i := range keys {
 		keys[i] = fmt.Sprintf("10.0.%d.%d:", i/256, i%256)
@@ -177,7 +178,7 @@ func cpuSeconds(b *testing.B, server *redistest.Server) float64 {
 
 func info(b *testing.B, server *redistest.Server, section, field string) float64 {
 	value, err := strconv.ParseFloat(server.Client().InfoMap(b.Context(), section).Item(section, field), 64)
-	must(b, err)
+	assert.NoError(b, err)
 	return value
 }
 
@@ -201,12 +202,5 @@ func BenchmarkBytesPerClient(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric((info(b, server, "Memory", "used_memory")-before)/clients, "bytes/client")
 		})
-	}
-}
-
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 const slots = 16384
@@ -22,11 +24,11 @@ func StartCluster(t testing.TB) *Cluster {
 	c := &Cluster{}
 	for i := range size {
 		node := Start(t, "--cluster-enabled", "yes")
-		must(t, node.client.Do(ctx, "cluster", "set-config-epoch", i+1).Err())
-		must(t, node.client.ClusterAddSlotsRange(ctx, i*slots/size, (i+1)*slots/size-1).Err())
+		assert.NoError(t, node.client.Do(ctx, "cluster", "set-config-epoch", i+1).Err())
+		assert.NoError(t, node.client.ClusterAddSlotsRange(ctx, i*slots/size, (i+1)*slots/size-1).Err())
 		for _, other := range c.Nodes {
 			host, port, _ := net.SplitHostPort(other.Addr)
-			must(t, node.client.ClusterMeet(ctx, host, port).Err())
+			assert.NoError(t, node.client.ClusterMeet(ctx, host, port).Err())
 		}
 		c.Nodes = append(c.Nodes, node)
 	}
@@ -45,11 +47,4 @@ func (c *Cluster) URL() string {
 		addrs = append(addrs, node.Addr)
 	}
 	return "redis+cluster://" + strings.Join(addrs, ",")
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
