@@ -28,9 +28,14 @@ type CacheConfig struct {
 // and lets identical requests in flight share one call. Requests are identical
 // if method, URL, body and headers are, tracing headers and User-Agent aside.
 // Only complete 200 replies are kept, and "Cache-Control: no-store" is obeyed.
+//
+// A shared call can outlive the request that began it, so its context has no
+// deadline. This package's round trippers still know the deadline, and give up
+// early by it, unless one of your own stands between them and the cache.
 func Cache(next http.RoundTripper, c CacheConfig) (http.RoundTripper, error) {
 	if c.TTL <= 0 || c.MaxBytes < 0 {
 		return nil, errors.New("httpclient: a cache needs a TTL above 0, and MaxBytes cannot be negative")
 	}
-	return outbound.NewCache(orDefault(next), c.TTL, cmp.Or(c.MaxBytes, 64<<20), c.Observer), nil
+	cache := outbound.NewCache(sender(next), c.TTL, cmp.Or(c.MaxBytes, 64<<20), c.Observer)
+	return outbound.AsTransport(cache), nil
 }

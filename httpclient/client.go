@@ -30,6 +30,7 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/outbound"
 )
 
 // Config describes a whole client.
@@ -50,29 +51,38 @@ type Config struct {
 // New returns a client that retries and paces, and that caches and falls back
 // if c says so. It has no timeout: give requests a context with a deadline.
 func New(c Config) (*http.Client, error) {
-	var rt http.RoundTripper
-	var err error
-	switch {
-	case len(c.Fallback.Targets) > 0:
-		c.Fallback.Observer = cmp.Or(c.Fallback.Observer, c.Observer)
-		rt, err = Fallback(c.Transport, c.Fallback, c.Pace)
-	case c.Fallback.SpillAfter != 0:
-		err = errors.New("httpclient: Fallback.SpillAfter needs Fallback.Targets")
-	default:
-		rt, err = Pace(c.Transport, c.Pace)
-	}
-	if err == nil {
-		c.Retry.Observer = cmp.Or(c.Retry.Observer, c.Observer)
-		rt, err = Retry(rt, c.Retry)
-	}
-	if err == nil && (c.Cache.TTL != 0 || c.Cache.MaxBytes != 0) {
-		c.Cache.Observer = cmp.Or(c.Cache.Observer, c.Observer)
-		rt, err = Cache(rt, c.Cache)
-	}
+	c.Cache.Observer = cmp.Or(c.Cache.Observer, c.Observer)
+	c.Retry.Observer = cmp.Or(c.Retry.Observer, c.Observer)
+	c.Fallback.Observer = cmp.Or(c.Fallback.Observer, c.Observer)
+
+	transport, err := c.paced()
 	if err != nil {
 		return nil, err
 	}
-	return &http.Client{Transport: stack{rt, &http.Client{Transport: c.Transport}}}, nil
+	transport, err = Retry(transport, c.Retry)
+	if err != nil {
+		return nil, err
+	}
+	if c.Cache.TTL != 0 || c.Cache.MaxBytes != 0 {
+		transport, err = Cache(transport, c.Cache)
+		if err != nil {
+			return nil, err
+		}
+	}
+	bottom := &http.Client{Transport: c.Transport}
+	return &http.Client{Transport: stack{transport, bottom}}, nil
+}
+
+// paced returns the innermost layer: a Fallback if there are targets, and
+// otherwise a Pace.
+func (c Config) paced() (http.RoundTripper, error) {
+	if len(c.Fallback.Targets) > 0 {
+		return Fallback(c.Transport, c.Fallback, c.Pace)
+	}
+	if c.Fallback.SpillAfter != 0 {
+		return nil, errors.New("httpclient: Fallback.SpillAfter needs Fallback.Targets")
+	}
+	return Pace(c.Transport, c.Pace)
 }
 
 // A stack lets [http.Client.CloseIdleConnections] reach the transport at its bottom.
@@ -82,6 +92,11 @@ type stack struct {
 }
 
 func (s stack) CloseIdleConnections() { s.bottom.CloseIdleConnections() }
+
+// sender returns next as the layer below one of this package's.
+func sender(next http.RoundTripper) outbound.Sender {
+	return outbound.AsSender(orDefault(next))
+}
 
 func orDefault(next http.RoundTripper) http.RoundTripper {
 	if next == nil {

@@ -72,11 +72,11 @@ func Fallback(next http.RoundTripper, c FallbackConfig, pace PaceConfig) (http.R
 	if err != nil {
 		return nil, fmt.Errorf("httpclient: %w", err)
 	}
-	fallback, err := outbound.NewFallback(orDefault(next), config)
+	fallback, err := outbound.NewFallback(sender(next), config)
 	if err != nil {
 		return nil, fmt.Errorf("httpclient: %w", err)
 	}
-	return fallback, nil
+	return outbound.AsTransport(fallback), nil
 }
 
 func (c FallbackConfig) resolve(pace PaceConfig) (config outbound.FallbackConfig, err error) {

@@ -51,11 +51,11 @@ func Pace(next http.RoundTripper, c PaceConfig) (http.RoundTripper, error) {
 	if err != nil {
 		return nil, fmt.Errorf("httpclient: %w", err)
 	}
-	pacer, err := outbound.NewPacer(orDefault(next), config)
+	pacer, err := outbound.NewPacer(sender(next), config)
 	if err != nil {
 		return nil, fmt.Errorf("httpclient: %w", err)
 	}
-	return pacer, nil
+	return outbound.AsTransport(pacer), nil
 }
 
 func (c PaceConfig) resolve() (config outbound.PaceConfig, err error) {

@@ -33,8 +33,14 @@ func Retry(next http.RoundTripper, c RetryConfig) (http.RoundTripper, error) {
 	if c.FirstWait < 0 || c.MaxWait < 0 {
 		return nil, errors.New("httpclient: FirstWait and MaxWait cannot be negative")
 	}
-	return &outbound.Retry{
-		Next: orDefault(next), Retries: max(cmp.Or(c.Retries, 5), 0), Observer: c.Observer,
-		FirstWait: cmp.Or(c.FirstWait, outbound.FirstWait), MaxWait: cmp.Or(c.MaxWait, time.Minute),
-	}, nil
+	if c.Retries < 0 {
+		return orDefault(next), nil
+	}
+	return outbound.AsTransport(&outbound.Retry{
+		Next:      sender(next),
+		Retries:   cmp.Or(c.Retries, 5),
+		FirstWait: cmp.Or(c.FirstWait, outbound.FirstWait),
+		MaxWait:   cmp.Or(c.MaxWait, time.Minute),
+		Observer:  c.Observer,
+	}), nil
 }

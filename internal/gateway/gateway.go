@@ -33,7 +33,8 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-type proxy struct {
+// A Proxy forwards requests to one target.
+type Proxy struct {
 	Options
 	target  *url.URL
 	reverse httputil.ReverseProxy
@@ -41,8 +42,8 @@ type proxy struct {
 
 // New returns a handler that forwards every request to target, with the
 // request's path appended to target's.
-func New(target *url.URL, options Options) http.Handler {
-	p := &proxy{Options: options, target: target}
+func New(target *url.URL, options Options) *Proxy {
+	p := &Proxy{Options: options, target: target}
 	p.Log = cmp.Or(p.Log, slog.Default())
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:      p.rewrite,
@@ -54,7 +55,18 @@ func New(target *url.URL, options Options) http.Handler {
 	return p
 }
 
-func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	p.serve(w, r, &p.reverse)
+}
+
+// Forward is ServeHTTP with a transport for this request alone.
+func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, transport http.RoundTripper) {
+	reverse := p.reverse
+	reverse.Transport = transport
+	p.serve(w, r, &reverse)
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, reverse *httputil.ReverseProxy) {
 	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
 		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request must be for a path.")
 		return
@@ -69,10 +81,10 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(r.Context())
 		r.Body = body
 	}
-	p.reverse.ServeHTTP(unguessed{w}, r)
+	reverse.ServeHTTP(unguessed{w}, r)
 }
 
-func (p *proxy) rewrite(r *httputil.ProxyRequest) {
+func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops what Go cannot parse
 	r.SetURL(p.target)
 	if p.PreserveHost {
@@ -84,7 +96,7 @@ func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 
 // fail answers for an upstream that did not. The cause goes to the log alone,
 // and the request's path and query, which can hold secrets, go nowhere.
-func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
+func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if p.OnError != nil {
 		p.OnError(w.Header(), r.Header)
 	}

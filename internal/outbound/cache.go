@@ -3,12 +3,7 @@ package outbound
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -17,233 +12,197 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
-	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/llm/llmapi"
-	"github.com/sluice/sluice/internal/llm/sse"
 	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
 const (
 	// CacheHeader is "hit" on a reply that cost no call of its own, and
-	// otherwise "miss" if the cache was asked.
+	// otherwise "miss" if the cache was asked. It is for the caller: code in
+	// Sluice reads [Facts].
 	CacheHeader = "Sluice-Cache"
 
-	maxReply      = 16 << 20
-	entryOverhead = 512
+	maxStoredReply = 16 << 20
+	entryOverhead  = 512
 )
 
-type digest = [sha256.Size]byte
+// A CacheUse is the part that the cache had in a reply.
+type CacheUse uint8
 
-// A Cache answers identical requests from memory, and lets those in flight share one call.
+// The uses of the cache.
+const (
+	CacheUnused CacheUse = iota // there is none, or the call cannot be cached
+	CacheMiss                   // the call was sent
+	CacheStored                 // the reply was in memory
+	CacheShared                 // the reply is that of an identical call under way
+)
+
+// Hit reports whether the reply cost no call of its own.
+func (u CacheUse) Hit() bool { return u == CacheStored || u == CacheShared }
+
+// A Cache answers identical calls from memory, and lets those that overlap share
+// one reply.
 type Cache struct {
-	next     http.RoundTripper
+	next     Sender
 	observer *sluice.Observer
 	maxReply int
-	replies  *otter.Cache[digest, *stored]
+	replies  *otter.Cache[digest, *storedReply]
 
-	mu      sync.Mutex // also makes "store, then end the flight" one step
+	mu      sync.Mutex // also makes "store the reply, then end its flight" one step
 	flights map[digest]*flight
 }
 
-type stored struct {
-	head *http.Response
+type storedReply struct {
+	head Reply // without its body
 	body []byte
 	at   time.Time
 }
 
 // NewCache returns a cache that keeps replies for ttl, in about maxBytes.
-func NewCache(next http.RoundTripper, ttl time.Duration, maxBytes int64, observer *sluice.Observer) *Cache {
+func NewCache(next Sender, ttl time.Duration, maxBytes int64, observer *sluice.Observer) *Cache {
 	return &Cache{
-		next: next, observer: observer, maxReply: int(min(maxBytes/4, maxReply)), flights: map[digest]*flight{},
-		replies: otter.Must(&otter.Options[digest, *stored]{
+		next:     next,
+		observer: observer,
+		maxReply: int(min(maxBytes/4, maxStoredReply)),
+		flights:  map[digest]*flight{},
+		replies: otter.Must(&otter.Options[digest, *storedReply]{
 			MaximumWeight:    uint64(maxBytes), //nolint:gosec // Checked to be positive.
-			Weigher:          func(_ digest, s *stored) uint32 { return s.weight() },
-			ExpiryCalculator: otter.ExpiryWriting[digest, *stored](ttl),
+			Weigher:          func(_ digest, s *storedReply) uint32 { return s.size() },
+			ExpiryCalculator: otter.ExpiryWriting[digest, *storedReply](ttl),
 			Executor:         func(f func()) { f() },
 		}),
 	}
 }
 
-func (s *stored) weight() uint32 {
+func (s *storedReply) size() uint32 {
 	n := entryOverhead + len(s.body)
-	for name, values := range s.head.Header {
+	for name, values := range s.head.Response.Header {
 		n += 64 + len(name) + len(strings.Join(values, ""))
 	}
-	return uint32(n) //nolint:gosec // A reply is at most maxReply.
+	return uint32(n) //nolint:gosec // A reply is at most maxStoredReply.
 }
 
-type scopeKey struct{}
-
-// WithScope marks the requests of one client of a gateway. Cached replies
-// never pass from one scope to another.
-func WithScope(ctx context.Context, scope string) context.Context {
-	return context.WithValue(ctx, scopeKey{}, scope)
-}
-
-// RoundTrip implements [http.RoundTripper].
-func (c *Cache) RoundTrip(req *http.Request) (*http.Response, error) {
-	call, err := hold(req)
-	if err != nil {
-		return nil, err
-	}
-	ctx := req.Context()
+// Send implements [Sender].
+func (c *Cache) Send(ctx context.Context, call *Call) (Reply, error) {
 	if !call.cacheable() {
-		return c.next.RoundTrip(call.request(ctx))
+		return c.next.Send(ctx, call)
 	}
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		return Reply{}, context.Cause(ctx)
 	}
-	key, fresh := call.digest(), directive(req.Header, "no-cache")
+	stored, reader, use := c.lookup(ctx, call)
+	if use == CacheStored {
+		emitCache(c.observer, sluice.CacheEvent{Hit: true})
+		reply := copyReply(stored.head, call, io.NopCloser(bytes.NewReader(stored.body)), use)
+		reply.Response.Header.Set("Age", strconv.Itoa(int(time.Since(stored.at).Seconds())))
+		return reply, nil
+	}
 
-	c.mu.Lock()
-	if s, ok := c.replies.GetIfPresent(key); ok && !fresh {
-		c.mu.Unlock()
-		if c.observer != nil && c.observer.Cache != nil {
-			c.observer.Cache(sluice.CacheEvent{Hit: true})
-		}
-		resp := copyOf(s.head, req, io.NopCloser(bytes.NewReader(s.body)), true)
-		resp.Header.Set("Age", strconv.Itoa(int(time.Since(s.at).Seconds())))
-		return resp, nil
+	head, err := reader.waitForHead()
+	if err == nil && (use == CacheMiss || reader.flight.shareable) {
+		emitCache(c.observer, sluice.CacheEvent{Hit: use.Hit()})
+		return copyReply(head, call, reader, use), nil
 	}
-	var r *follower
-	if f := c.flights[key]; f != nil && !fresh {
-		r = f.follow(ctx)
+	_ = reader.Close()
+	emitCache(c.observer, sluice.CacheEvent{})
+	var reply Reply
+	if use == CacheMiss {
+		reply.Facts = head.Facts
+	} else if ctx.Err() == nil {
+		// Only a success is shared: after anything else each caller tries for itself.
+		reply, err = c.next.Send(ctx, call)
+	} else if err == nil {
+		err = context.Cause(ctx)
 	}
-	shared := r != nil
-	if !shared {
-		f := newFlight(ctx, c.maxReply)
-		r, c.flights[key] = f.follow(ctx), f
-		go c.fly(key, f, call) // ends with the reply, or when its last reader leaves
-	}
-	c.mu.Unlock()
-
-	head, err := r.head()
-	// Only a success is shared: after anything else each caller tries for itself.
-	if shared && ctx.Err() == nil && (err != nil || !r.flight.shareable) {
-		_ = r.Close()
-		if c.observer != nil && c.observer.Cache != nil {
-			c.observer.Cache(sluice.CacheEvent{})
-		}
-		return c.next.RoundTrip(call.request(ctx))
-	}
-	if c.observer != nil && c.observer.Cache != nil {
-		c.observer.Cache(sluice.CacheEvent{Hit: shared && err == nil})
-	}
-	if err != nil {
-		_ = r.Close()
-		return nil, err
-	}
-	return copyOf(head, req, r, shared), nil
+	reply.Cache = CacheMiss
+	return reply, err
 }
 
-// fly makes the call of a flight, and stores the reply if it is a complete success.
-func (c *Cache) fly(key digest, f *flight, call *call) {
-	defer f.cancel()
-	resp, err := c.next.RoundTrip(call.request(f.ctx))
-	var keep *stored
-	if err == nil {
-		head := *resp
-		head.Body, head.Request, head.TLS, head.Trailer = nil, nil, nil, nil
-		f.begin(&head, resp.StatusCode == http.StatusOK && shareable(resp.Header))
-		var body []byte
-		body, err = f.pump(resp.Body)
-		_ = resp.Body.Close()
-		if body != nil && f.shareable && call.succeeded(&head, body, err) {
-			keep = &stored{&head, bytes.Clone(body), time.Now()}
-		}
-	}
+// lookup returns the stored reply to the call, or else a reader of its flight,
+// which it starts if there is none to join.
+func (c *Cache) lookup(ctx context.Context, call *Call) (*storedReply, *flightReader, CacheUse) {
+	key := call.cacheKey()
+	mayReuse := !hasDirective(call.req.Header, "no-cache")
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if keep != nil {
-		c.replies.Set(key, keep)
+	if stored, ok := c.replies.GetIfPresent(key); ok && mayReuse {
+		return stored, nil, CacheStored
+	}
+	if f := c.flights[key]; f != nil && mayReuse {
+		if reader := f.join(ctx); reader != nil {
+			return nil, reader, CacheShared
+		}
+	}
+	f := newFlight(ctx, c.maxReply)
+	reader := f.join(ctx)
+	c.flights[key] = f
+
+	// The flight may outlive this caller, who is then free to change its request.
+	shared := call.withRequest(cloneRequest(f.ctx, call.req))
+	shared.deadline = call.waitLimit(time.Now().Add(feedback.Horizon))
+	go c.runFlight(key, f, shared) // ends with the reply, or when its last reader leaves
+	return nil, reader, CacheMiss
+}
+
+// runFlight sends the call of a flight, and stores the reply if it is a complete success.
+func (c *Cache) runFlight(key digest, f *flight, call *Call) {
+	defer f.cancel()
+	var stored *storedReply
+	reply, err := c.next.Send(f.ctx, call)
+	if err == nil {
+		stored, err = relayReply(f, call, reply)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if stored != nil {
+		c.replies.Set(key, stored)
 	}
 	if c.flights[key] == f {
 		delete(c.flights, key)
 	}
-	f.end(err)
+	f.end(reply.Facts, err)
 }
 
-func copyOf(head *http.Response, req *http.Request, body io.ReadCloser, hit bool) *http.Response {
-	resp := *head
-	resp.Header, resp.Request, resp.Body = http.Header{}, req, body
-	for name, values := range head.Header {
-		// A cookie is for the caller who earned it, and a count of what is left is stale.
-		if !hit || name != "Set-Cookie" && !strings.Contains(strings.ReplaceAll(strings.ToLower(name), "-", ""), "ratelimit") {
-			resp.Header[name] = slices.Clone(values)
-		}
+// relayReply hands a reply to the readers of f. It returns what to store, if
+// anything, and the error that ended the body, which is io.EOF at best.
+func relayReply(f *flight, call *Call, reply Reply) (*storedReply, error) {
+	resp := *reply.Response
+	resp.Body = nil
+	resp.Request = nil
+	resp.TLS = nil
+	resp.Trailer = nil
+	head := Reply{Response: &resp, Facts: reply.Facts}
+	f.setHead(head, shareable(&resp))
+
+	body, err := f.copyBody(reply.Response.Body)
+	_ = reply.Response.Body.Close()
+	if body == nil || !f.shareable || !isCompleteSuccess(call, resp.Header, body, err) {
+		return nil, err
 	}
-	if resp.Header.Set(CacheHeader, "miss"); hit {
+	return &storedReply{head: head, body: bytes.Clone(body), at: time.Now()}, err
+}
+
+// copyReply returns one caller's own copy of a reply.
+func copyReply(head Reply, call *Call, body io.ReadCloser, use CacheUse) Reply {
+	resp := *head.Response
+	resp.Request = call.req
+	resp.Body = body
+	resp.Header = http.Header{}
+	for name, values := range head.Response.Header {
+		if use.Hit() && onlyForFirstCaller(name) {
+			continue
+		}
+		resp.Header[name] = slices.Clone(values)
+	}
+	if use.Hit() {
 		resp.Header.Set(CacheHeader, "hit")
+	} else {
+		resp.Header.Set(CacheHeader, "miss")
 	}
-	return &resp
-}
-
-func (c *call) cacheable() bool {
-	method := c.req.Method
-	return c.whole && (method == "" || method == http.MethodGet || method == http.MethodHead || c.stateless()) &&
-		!directive(c.req.Header, "no-store") && c.req.Header.Get("Upgrade") == ""
-}
-
-// digest covers every header but the incidental ones, so that a credential
-// in a header that nobody thought of still keeps callers apart.
-func (c *call) digest() digest {
-	hash := sha256.New()
-	scope, _ := c.req.Context().Value(scopeKey{}).(string)
-	_, _ = fmt.Fprintf(hash, "%q%q%q%q", scope, c.req.Method, c.req.Host, c.req.URL)
-	for _, name := range slices.Sorted(maps.Keys(c.req.Header)) {
-		if !incidental(name) {
-			_, _ = fmt.Fprintf(hash, "%q%q", name, c.req.Header[name])
-		}
-	}
-	hash.Write([]byte{0})
-	hash.Write(c.body)
-	return digest(hash.Sum(nil))
-}
-
-// incidental reports whether a request header has no bearing on the answer.
-func incidental(name string) bool {
-	switch name = http.CanonicalHeaderKey(name); name {
-	case "User-Agent", "Date", "Cache-Control", "Content-Length", "Traceparent", "Tracestate", "Baggage", "Sentry-Trace", "B3",
-		"X-Request-Id", "X-Client-Request-Id", "X-Correlation-Id", "X-Amzn-Trace-Id", "X-Cloud-Trace-Context", "X-Forwarded-For":
-		return true
-	}
-	return strings.HasPrefix(name, "X-Stainless-") || strings.HasPrefix(name, "X-B3-")
-}
-
-func shareable(h http.Header) bool {
-	for name := range strings.SplitSeq(strings.Join(h.Values("Vary"), ","), ",") {
-		if name = strings.TrimSpace(name); name == "*" || incidental(name) {
-			return false
-		}
-	}
-	return !directive(h, "no-store")
-}
-
-func directive(h http.Header, name string) bool {
-	return strings.Contains(strings.ToLower(strings.Join(h.Values("Cache-Control"), ",")), name)
-}
-
-// succeeded reports whether body, which ended in err, is a whole and good reply.
-func (c *call) succeeded(head *http.Response, body []byte, err error) bool {
-	switch stream := llmapi.IsStream(head.Header); {
-	case c.model == nil:
-		return errors.Is(err, io.EOF) && !stream // a feed of events is never complete
-	case !stream:
-		return json.Valid(body) && gjson.GetBytes(body, "error").Type == gjson.Null
-	}
-	complete := false
-	for events := sse.NewReader(bytes.NewReader(body)); ; {
-		event, err := events.Next()
-		if err != nil {
-			return complete
-		}
-		if _, failed := feedback.StreamError(event); failed {
-			return false
-		}
-		kind := gjson.GetBytes(event.Data, "type").Str
-		complete = complete || string(event.Data) == "[DONE]" || kind == "message_stop" || kind == "response.completed" ||
-			c.model.API == llmapi.Gemini && gjson.GetBytes(event.Data, "candidates.0.finishReason").Exists()
-	}
+	reply := Reply{Response: &resp, Facts: head.Facts}
+	reply.Cache = use
+	return reply
 }

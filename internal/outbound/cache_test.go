@@ -19,7 +19,7 @@ const (
 	done  = "data: [DONE]\n\n"
 )
 
-func caching(t *testing.T, next http.RoundTripper, maxBytes int64) *Cache {
+func caching(t *testing.T, next Sender, maxBytes int64) *Cache {
 	c := NewCache(next, time.Minute, maxBytes, nil)
 	t.Cleanup(func() { c.replies.StopAllGoroutines() })
 	return c
@@ -57,8 +57,8 @@ func TestRequestsThatDifferNeverShareAReply(t *testing.T) {
 		}
 		do(t.Context(), c, "POST", chatURL+"?v=2", chatBody)
 		do(t.Context(), c, "POST", chatURL, chatBody+" ")
-		do(WithScope(t.Context(), "alice"), c, "POST", chatURL, chatBody)
-		do(WithScope(t.Context(), "bob"), c, "POST", chatURL, chatBody)
+		exchange(t, c, Caller{Scope: "alice"})
+		exchange(t, c, Caller{Scope: "bob"})
 		if s.count() != 14 {
 			t.Errorf("round %d: %d calls, want 14", round, s.count())
 		}
@@ -163,7 +163,7 @@ func TestACallEndsWhenItsLastReaderLeaves(t *testing.T) {
 			s := trickle(t)
 			c := caching(t, s, 1<<20)
 			req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, chatURL, strings.NewReader(chatBody))
-			resp, err := c.RoundTrip(req)
+			resp, err := AsTransport(c).RoundTrip(req)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,169 +1,167 @@
-// Package outbound holds the round trippers that call someone else's limited
-// API. They nest in this order: [Cache], [Retry], [Fallback], and one [Pacer]
-// for each target. Each also works alone.
+// Package outbound calls someone else's limited API.
+//
+// A [Call] passes through layers that nest in this order: [Cache], [Retry],
+// [Fallback], one [Pacer] for each target, and the transport. Each layer is a
+// [Sender], and each also works alone.
 package outbound
 
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/llm/llmapi"
 )
 
-// MaxBody is the largest request body that is kept in memory to be sent again.
-// A larger one is streamed, once.
-const MaxBody = 32 << 20
+// A Sender answers a call, by itself or through the next Sender.
+type Sender interface {
+	// Send closes the call's body, also if it fails. With an error, the Reply
+	// has no Response, but may have Facts.
+	Send(ctx context.Context, call *Call) (Reply, error)
+}
 
-// A call is a request whose body has been read, so that it can be sent many times.
-type call struct {
-	req  *http.Request
+// A Caller is what the layers need to know of the one who makes a call. The
+// zero value suits a program that calls for itself.
+type Caller struct {
+	// Scope tells the clients of a gateway apart. A cached reply never passes
+	// from one scope to another.
+	Scope string
+	// Strip, if set, removes the caller's credentials from unusual places. It
+	// is applied to requests for targets that must not see them.
+	Strip func(*http.Request)
+}
+
+// A Reply is the response to a call, and how it was obtained.
+type Reply struct {
+	Response *http.Response
+	Facts
+}
+
+// Facts say how a call was answered.
+type Facts struct {
+	// Target names the target whose outcome the caller got, and Model is the
+	// model that it was asked for. Only a Fallback sets them. For a reply from
+	// the cache, they are those of the call that fetched it.
+	Target string
+	Model  string
+	Cache  CacheUse
+}
+
+// A Call is one request on its way through the layers. It never changes: a
+// layer that needs a different one makes a copy.
+type Call struct {
+	caller Caller
+	// deadline is when the caller stops waiting, or zero. It is kept apart from
+	// the context, because a call that callers share outlives the first's context.
+	deadline time.Time
+
+	// req gives the method, URL and headers. Its context is not used.
+	req *http.Request
+	// body is the whole body, unless streamed is set.
 	body []byte
-	// whole is false for a body beyond MaxBody, which req.Body still holds.
-	whole bool
-	// model is nil unless this is a call to a language model.
-	model *llmapi.Request
+	// streamed marks a body beyond MaxBody, which is read from req.Body, once.
+	streamed bool
+	// llm is nil unless this is a call to a language model.
+	llm *llmapi.Request
 }
 
-// A heldBody lets the next round tripper skip reading and parsing again.
-type heldBody struct {
-	*bytes.Reader
-	call *call
+// newCall takes over the body of req. It leaves req itself unchanged.
+func newCall(req *http.Request, caller Caller) (*Call, error) {
+	call := &Call{caller: caller, req: req}
+	call.deadline, _ = req.Context().Deadline()
+	if err := call.readBody(); err != nil {
+		return nil, err
+	}
+	call.llm = parseLLM(req, call.body)
+	return call, nil
 }
 
-func (heldBody) Close() error { return nil }
-
-// hold takes over the body of req. It leaves req itself unchanged.
-func hold(req *http.Request) (*call, error) {
-	if req.Body == nil || req.Body == http.NoBody {
-		return &call{req: req, whole: true}, nil
+// parseLLM returns nil unless the request is a call to a language model.
+func parseLLM(req *http.Request, body []byte) *llmapi.Request {
+	api := llmapi.Detect(req.Method, req.URL.Path)
+	if api == llmapi.None || len(body) == 0 {
+		return nil
 	}
-	if held, ok := req.Body.(heldBody); ok && held.Len() == len(held.call.body) && held.call.req.URL.Path == req.URL.Path {
-		return &call{req: req, body: held.call.body, whole: true, model: held.call.model}, nil
-	}
-	if req.ContentLength > MaxBody {
-		return &call{req: req}, nil
-	}
-	body, err := io.ReadAll(io.LimitReader(req.Body, MaxBody+1))
-	if err == nil && len(body) > MaxBody {
-		rest := *req
-		rest.Body = readCloser{io.MultiReader(bytes.NewReader(body), req.Body), req.Body}
-		return &call{req: &rest}, nil
-	}
-	_ = req.Body.Close()
-	if err != nil {
-		return nil, fmt.Errorf("reading the request body: %w", err)
-	}
-	return newCall(req, body), nil
-}
-
-func newCall(req *http.Request, body []byte) *call {
-	c := &call{req: req, body: body, whole: true}
 	// A path is not proof: chat services have a POST /messages too.
-	if api := llmapi.Detect(req.Method, req.URL.Path); api != llmapi.None {
-		if model, err := llmapi.ParseRequest(api, req.URL.Path, body); err == nil && model.Model != "" {
-			c.model = model
-		}
+	parsed, err := llmapi.ParseRequest(api, req.URL.Path, body)
+	if err != nil || parsed.Model == "" {
+		return nil
 	}
-	return c
+	return parsed
 }
 
-// request returns a copy to send. Unless c is whole, only the first has a body.
-func (c *call) request(ctx context.Context) *http.Request {
-	req := c.req.Clone(ctx)
-	if req.Header == nil {
-		req.Header = http.Header{}
-	}
-	if c.model != nil {
+// request returns a request to hand to a transport.
+func (c *Call) request(ctx context.Context) *http.Request {
+	req := cloneRequest(ctx, c.req)
+	if c.llm != nil {
 		// The reply has to be read here, so leave compression to the transport.
 		req.Header.Del("Accept-Encoding")
 	}
-	if !c.whole {
+	if c.streamed {
 		return req
 	}
-	req.Body, req.GetBody, req.TransferEncoding, req.ContentLength = nil, nil, nil, int64(len(c.body))
+	req.TransferEncoding = nil
+	req.ContentLength = int64(len(c.body))
+	req.Body = nil
+	req.GetBody = nil
 	if len(c.body) > 0 {
-		req.GetBody = func() (io.ReadCloser, error) { return heldBody{bytes.NewReader(c.body), c}, nil }
-		req.Body = heldBody{bytes.NewReader(c.body), c}
+		req.Body = c.openBody()
+		req.GetBody = func() (io.ReadCloser, error) { return c.openBody(), nil }
 	}
 	return req
 }
 
-// drop closes the body of a call that will not be sent.
-func (c *call) drop() {
-	if !c.whole {
-		_ = c.req.Body.Close()
+func (c *Call) openBody() io.ReadCloser {
+	return io.NopCloser(bytes.NewReader(c.body))
+}
+
+// cloneRequest returns a copy of req whose headers can be set.
+func cloneRequest(ctx context.Context, req *http.Request) *http.Request {
+	clone := req.Clone(ctx)
+	if clone.Header == nil {
+		clone.Header = http.Header{}
 	}
+	return clone
+}
+
+// withRequest returns a copy of c for another request with the same body.
+func (c *Call) withRequest(req *http.Request) *Call {
+	changed := *c
+	changed.req = req
+	return &changed
+}
+
+// waitLimit returns limit, or the caller's deadline if that is sooner.
+func (c *Call) waitLimit(limit time.Time) time.Time {
+	if c.deadline.IsZero() {
+		return limit
+	}
+	return earliest(c.deadline, limit)
+}
+
+// model returns the language model that c names, or "".
+func (c *Call) model() string {
+	if c.llm == nil {
+		return ""
+	}
+	return c.llm.Model
 }
 
 // idempotent reports whether sending twice is as good as sending once.
-func (c *call) idempotent() bool {
+func (c *Call) idempotent() bool {
 	switch c.req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
 		return true
 	}
 	// As in net/http, a key with a nil value counts, and is not sent.
-	_, keyed := c.req.Header["Idempotency-Key"]
-	_, xKeyed := c.req.Header["X-Idempotency-Key"]
-	return keyed || xKeyed
+	_, hasKey := c.req.Header["Idempotency-Key"]
+	_, hasXKey := c.req.Header["X-Idempotency-Key"]
+	return hasKey || hasXKey
 }
 
 // stateless reports whether this is a model call that does nothing but answer.
-func (c *call) stateless() bool { return c.model != nil && !c.model.Background }
-
-// isCredential reports whether a header or query parameter says who is calling.
-func isCredential(name string) bool {
-	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	switch name {
-	case "authorization", "proxy-authorization", "cookie", "key", "token", "openai-organization", "openai-project":
-		return true
-	}
-	for _, suffix := range [...]string{"api-key", "apikey", "access-key", "subscription-key", "access-token", "auth-token", "api-token", "private-token", "secret"} {
-		if strings.HasSuffix(name, suffix) {
-			return true
-		}
-	}
-	return false
-}
-
-// account digests the host and credentials of a request. Cookies are left
-// out: they change from call to call.
-func account(req *http.Request) [sha256.Size]byte {
-	text := fmt.Appendf(nil, "%q%q", req.URL.Host, req.URL.User)
-	for _, fields := range [...]map[string][]string{req.Header, req.URL.Query()} {
-		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			if name != "Cookie" && isCredential(name) {
-				text = fmt.Appendf(text, "%q%q", name, fields[name])
-			}
-		}
-	}
-	return sha256.Sum256(text)
-}
-
-type readCloser struct {
-	io.Reader
-	io.Closer
-}
-
-type deadlineKey struct{}
-
-// deadline is when the caller stops waiting, or limit if that is sooner. A
-// call that several callers share outlives the one who made it, and so
-// carries that caller's deadline as a value.
-func deadline(ctx context.Context, limit time.Time) time.Time {
-	at, ok := ctx.Deadline()
-	if !ok {
-		at, ok = ctx.Value(deadlineKey{}).(time.Time)
-	}
-	if ok && at.Before(limit) {
-		return at
-	}
-	return limit
+func (c *Call) stateless() bool {
+	return c.llm != nil && !c.llm.Background
 }

@@ -28,7 +28,7 @@ func at(host, api, key string) Target {
 }
 
 func fallingBack(t *testing.T, h hosts, targets ...Target) *Fallback {
-	f, err := NewFallback(h, FallbackConfig{Targets: targets, Pace: paceConfig(), Log: slog.New(slog.DiscardHandler)})
+	f, err := NewFallback(AsSender(h), FallbackConfig{Targets: targets, Pace: paceConfig(), Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
 // linger is how long a reply is read on after its last reader left. SDKs close
@@ -19,126 +17,148 @@ const linger = 100 * time.Millisecond
 type flight struct {
 	ctx    context.Context
 	cancel context.CancelFunc
-	// window is the most bytes held. A longer reply takes no new readers, is
+	// maxHeld is the most bytes held. A longer reply takes no new readers, is
 	// not stored, and advances at the pace of its slowest reader.
-	window int
+	maxHeld int
 
 	mu        sync.Mutex
 	changed   sync.Cond
-	resp      *http.Response // without its body; nil until it comes
-	shareable bool           // set with resp
+	head      Reply // without its body; its Response is nil until it comes
+	shareable bool  // set with head
 	data      []byte
 	dropped   int   // bytes that came before data
 	err       error // why there is no more; io.EOF at best
-	readers   map[*follower]struct{}
+	readers   map[*flightReader]struct{}
 }
 
-// A follower is one caller's body of a flight.
-type follower struct {
-	flight *flight
-	ctx    context.Context
-	stop   func() bool
-	offset int
-}
-
-func newFlight(ctx context.Context, window int) *flight {
-	f := &flight{window: window, data: []byte{}, readers: map[*follower]struct{}{}}
+// newFlight returns a flight that has the values of ctx, but does not end with it.
+func newFlight(ctx context.Context, maxHeld int) *flight {
+	f := &flight{maxHeld: maxHeld, data: []byte{}, readers: map[*flightReader]struct{}{}}
 	f.changed.L = &f.mu
-	until := deadline(ctx, time.Now().Add(feedback.Horizon))
-	f.ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), deadlineKey{}, until))
+	f.ctx, f.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return f
 }
 
-// follow adds a reader, or returns nil if it is too late for that.
-func (f *flight) follow(ctx context.Context) *follower {
+// join adds a reader, or returns nil if it is too late for that.
+func (f *flight) join(ctx context.Context) *flightReader {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.dropped > 0 || f.ctx.Err() != nil {
 		return nil
 	}
-	r := &follower{flight: f, ctx: ctx}
+	r := &flightReader{flight: f, ctx: ctx}
 	f.readers[r] = struct{}{}
-	r.stop = context.AfterFunc(ctx, r.leave)
+	r.stopWatchingContext = context.AfterFunc(ctx, r.leave)
 	return r
 }
 
-func (f *flight) begin(resp *http.Response, shareable bool) {
+func (f *flight) setHead(head Reply, shareable bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.resp, f.shareable = resp, shareable
+	f.head = head
+	f.shareable = shareable
 	f.changed.Broadcast()
 }
 
-func (f *flight) end(err error) {
+// end tells the readers that no more will come. It takes the facts because a
+// call that failed has had no head.
+func (f *flight) end(facts Facts, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.head.Facts = facts
 	f.err = err
 	f.changed.Broadcast()
 }
 
-// pump hands body to the readers until it fails or ends, and returns all of
-// it if it fitted the window.
-func (f *flight) pump(body io.Reader) ([]byte, error) {
-	buf := make([]byte, 16<<10)
+// copyBody hands body to the readers until it fails or ends. It returns all of
+// the body if that fitted in maxHeld, and otherwise nil.
+func (f *flight) copyBody(body io.Reader) ([]byte, error) {
+	buffer := make([]byte, 16<<10)
 	for {
-		n, err := body.Read(buf)
-		f.mu.Lock()
-		f.data = append(f.data, buf[:n]...)
-		f.changed.Broadcast()
-		for len(f.data) > f.window {
-			read := f.dropped + len(f.data)
-			for r := range f.readers {
-				read = min(read, r.offset)
-			}
-			if read == f.dropped {
-				f.changed.Wait()
-			} else {
-				f.data, f.dropped = f.data[read-f.dropped:], read
-			}
-		}
-		whole := f.data
-		if f.dropped > 0 {
-			whole = nil
-		}
-		f.mu.Unlock()
+		n, err := body.Read(buffer)
+		whole := f.publish(buffer[:n])
 		if err != nil {
 			return whole, err
 		}
 	}
 }
 
-// head waits for the status and headers.
-func (r *follower) head() (*http.Response, error) {
-	f := r.flight
+// publish adds chunk, and waits for the readers while too much is held. It
+// returns the body so far, or nil if its start has been dropped.
+func (f *flight) publish(chunk []byte) []byte {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for f.resp == nil && f.err == nil && r.ctx.Err() == nil {
-		f.changed.Wait()
+	f.data = append(f.data, chunk...)
+	f.changed.Broadcast()
+	for len(f.data) > f.maxHeld {
+		readByAll := f.dropped + len(f.data)
+		for r := range f.readers {
+			readByAll = min(readByAll, r.offset)
+		}
+		if readByAll == f.dropped {
+			f.changed.Wait()
+			continue
+		}
+		f.data = f.data[readByAll-f.dropped:]
+		f.dropped = readByAll
 	}
-	switch {
-	case r.ctx.Err() != nil:
-		return nil, context.Cause(r.ctx)
-	case f.resp == nil:
-		return nil, f.err
+	if f.dropped > 0 {
+		return nil
 	}
-	return f.resp, nil
+	return f.data
 }
 
-func (r *follower) Read(p []byte) (int, error) {
+func (f *flight) cancelIfUnread() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.readers) == 0 {
+		f.cancel()
+	}
+}
+
+// A flightReader is one caller's body of a flight.
+type flightReader struct {
+	flight              *flight
+	ctx                 context.Context
+	stopWatchingContext func() bool
+	offset              int // guarded by the flight's mutex
+}
+
+// waitForHead waits for the status and headers.
+func (r *flightReader) waitForHead() (Reply, error) {
 	f := r.flight
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for {
-		_, present := f.readers[r]
-		switch unread := f.dropped + len(f.data) - r.offset; {
+		switch {
+		case r.ctx.Err() != nil:
+			return Reply{}, context.Cause(r.ctx)
+		case f.head.Response != nil:
+			return f.head, nil
+		case f.err != nil:
+			return f.head, f.err
+		}
+		f.changed.Wait()
+	}
+}
+
+func (r *flightReader) Read(p []byte) (int, error) {
+	f := r.flight
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for {
+		_, joined := f.readers[r]
+		start := r.offset - f.dropped
+		switch {
 		case r.ctx.Err() != nil:
 			return 0, context.Cause(r.ctx)
-		case !present:
+		case !joined:
 			return 0, http.ErrBodyReadAfterClose
-		case unread > 0:
-			n := copy(p, f.data[len(f.data)-unread:])
-			if r.offset += n; len(f.data) > f.window {
-				f.changed.Broadcast()
+		case start < len(f.data):
+			n := copy(p, f.data[start:])
+			r.offset += n
+			if len(f.data) > f.maxHeld {
+				f.changed.Broadcast() // publish is waiting for the readers
 			}
 			return n, nil
 		case f.err != nil:
@@ -148,31 +168,24 @@ func (r *follower) Read(p []byte) (int, error) {
 	}
 }
 
-func (r *follower) Close() error {
-	r.stop()
+func (r *flightReader) Close() error {
+	r.stopWatchingContext()
 	r.leave()
 	return nil
 }
 
-func (r *follower) leave() {
+func (r *flightReader) leave() {
 	f := r.flight
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.readers, r)
 	f.changed.Broadcast()
-	switch {
-	case len(f.readers) > 0 || f.err != nil:
-	case f.resp == nil:
-		f.cancel()
-	default:
-		time.AfterFunc(linger, f.abandon)
+	if len(f.readers) > 0 || f.err != nil {
+		return
 	}
-}
-
-func (f *flight) abandon() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if len(f.readers) == 0 {
+	if f.head.Response == nil {
 		f.cancel()
+		return
 	}
+	time.AfterFunc(linger, f.cancelIfUnread)
 }

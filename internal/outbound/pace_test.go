@@ -72,7 +72,7 @@ func TestAConcurrencySlotIsHeldUntilTheBodyEnds(t *testing.T) {
 		s := script(t, reply(200, "text"))
 		p := pacing(t, s, paceConfig(algorithm.Spec{N: 1, Kind: algorithm.Concurrent}))
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, chatURL, nil)
-		resp, err := p.RoundTrip(req)
+		resp, err := AsTransport(p).RoundTrip(req)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -168,13 +168,13 @@ func TestAResetBeyondTheQueueTimeoutFailsAtOnce(t *testing.T) {
 func TestIdleAccountsAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := pacing(t, script(t, reply(200, "")), paceConfig())
-		for i := range maxLanes + 10 {
+		for i := range maxAccounts + 10 {
 			get(t, p, "Authorization", strconv.Itoa(i))
 		}
-		crowded := len(p.lanes)
-		time.Sleep(2 * brakeMemory)
-		if get(t, p); crowded > maxLanes || len(p.lanes) != 1 || p.queued != 0 {
-			t.Errorf("%d lanes, then %d; %d queued", crowded, len(p.lanes), p.queued)
+		crowded := len(p.accounts.entries)
+		time.Sleep(2 * refusalMemory)
+		if get(t, p); crowded > maxAccounts || len(p.accounts.entries) != 1 || p.bound.calls != 0 {
+			t.Errorf("%d accounts, then %d; %d queued", crowded, len(p.accounts.entries), p.bound.calls)
 		}
 	})
 }

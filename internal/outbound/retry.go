@@ -3,12 +3,9 @@ package outbound
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -18,175 +15,166 @@ import (
 const (
 	// ShouldRetry is the header with which the official SDKs are told not to retry.
 	ShouldRetry = "X-Should-Retry"
-	// FirstWait is the usual pause before the first retry.
+	// FirstWait is the usual wait before the first retry.
 	FirstWait = time.Second
 )
 
 // Retry sends a call again when that is safe and may help.
 type Retry struct {
-	Next    http.RoundTripper
+	Next    Sender
 	Retries int
 	// FirstWait doubles with each retry, up to MaxWait. A server that asks for
 	// more than MaxWait has its refusal returned.
-	FirstWait, MaxWait time.Duration
-	Observer           *sluice.Observer
+	FirstWait time.Duration
+	MaxWait   time.Duration
+	Observer  *sluice.Observer
 }
 
-// A SpentError is the failure of the last of several attempts.
-type SpentError struct{ Err error }
+// An outcome is how one sending of a call ended: in an error, or in a response
+// and the verdict on it.
+type outcome struct {
+	reply   Reply
+	verdict feedback.Verdict
+	err     error
+}
 
-func (e *SpentError) Error() string { return "after retrying: " + e.Err.Error() }
-func (e *SpentError) Unwrap() error { return e.Err }
-
-// RoundTrip implements [http.RoundTripper].
-func (r *Retry) RoundTrip(req *http.Request) (*http.Response, error) {
+// Send implements [Sender].
+func (r *Retry) Send(ctx context.Context, call *Call) (Reply, error) {
 	if r.Retries == 0 {
-		return r.Next.RoundTrip(req)
+		return r.Next.Send(ctx, call)
 	}
-	c, err := hold(req)
-	if err != nil {
-		return nil, err
-	}
-	ctx := req.Context()
-	var last *http.Response // the latest real reply, in memory
-	for attempt := 0; ; attempt++ {
-		resp, err := r.Next.RoundTrip(c.request(ctx))
-		var verdict feedback.Verdict
-		if err == nil {
-			if verdict = feedback.Judge(resp, c.model != nil); !refused(resp, verdict) {
-				return resp, nil
-			}
-		} else if ctx.Err() != nil {
-			return nil, err
+	var lastRefusal Reply // in memory, in case a later attempt gets no reply
+	for retries := 0; ; retries++ {
+		var o outcome
+		o.reply, o.err = r.Next.Send(ctx, call)
+		if o.err != nil && ctx.Err() != nil {
+			return o.reply, o.err
 		}
-		curable := c.curable(resp, verdict, err)
-		wait, inTime := r.wait(ctx, attempt, verdict.Wait)
-		if !curable || !inTime || attempt == r.Retries || !c.rewind() {
-			// Left to the caller's judgement are a queue with no room, and a
-			// single failure that is only unsafe to repeat.
-			_, queued := errors.AsType[*QueueError](err)
-			final := !queued && (attempt > 0 || curable && c.whole || verdict.Kind >= feedback.OutOfCredit)
-			if err != nil && !c.idempotent() && !unsent(err) {
-				last = nil // an earlier refusal would hide that this attempt may have run
+		if o.err == nil {
+			o.verdict = feedback.Judge(o.reply.Response, call.llm != nil)
+			if !o.refused() {
+				return o.reply, nil
 			}
-			return giveUp(resp, last, err, final)
 		}
+
+		wait := r.backoff(retries, o.verdict.Wait)
+		if retries == r.Retries || !o.worthRetrying(call) || !r.canWait(call, wait, o.verdict.Wait) {
+			return giveUp(call, o, lastRefusal, retries)
+		}
+		again := call.rewound()
+		if again == nil {
+			return giveUp(call, o, lastRefusal, retries)
+		}
+		call = again
+
 		event := sluice.RetryEvent{Wait: wait}
-		if err == nil {
-			event.Status, last = resp.StatusCode, shelve(resp, verdict)
+		if o.err == nil {
+			event.Status = o.reply.Response.StatusCode
+			lastRefusal = o.reply
+			lastRefusal.Response = keepInMemory(o.reply.Response, o.verdict)
 		}
-		if r.Observer != nil && r.Observer.Retry != nil {
-			r.Observer.Retry(event)
-		}
+		emitRetry(r.Observer, event)
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			c.drop()
-			return nil, context.Cause(ctx)
+			call.closeBody()
+			return Reply{}, context.Cause(ctx)
 		}
 	}
 }
 
-func refused(resp *http.Response, v feedback.Verdict) bool {
-	return v.Kind != feedback.Answered || resp.StatusCode >= 400 && resp.Header.Get(ShouldRetry) == "true"
-}
-
-// curable reports whether another attempt is safe and may turn out better.
-func (c *call) curable(resp *http.Response, v feedback.Verdict, err error) bool {
-	if err != nil {
-		return transient(err) && (unsent(err) || c.idempotent())
-	}
-	switch advice := resp.Header.Get(ShouldRetry); {
-	case v.Kind >= feedback.OutOfCredit, advice == "false":
-		return false
-	case advice == "true":
+// refused reports whether the response is anything but a final answer.
+func (o outcome) refused() bool {
+	if o.verdict.Kind != feedback.Answered {
 		return true
 	}
-	return v.Kind != feedback.Failed || c.idempotent()
+	resp := o.reply.Response
+	return resp.StatusCode >= 400 && resp.Header.Get(ShouldRetry) == "true"
 }
 
-// rewind readies the body for another attempt, if that can be done.
-func (c *call) rewind() bool {
-	if c.whole || c.req.GetBody == nil {
-		return c.whole
+// worthRetrying reports whether another attempt is safe and may turn out better.
+func (o outcome) worthRetrying(call *Call) bool {
+	if o.err != nil {
+		safe := neverSent(o.err) || call.idempotent()
+		return safe && transient(o.err)
 	}
-	body, err := c.req.GetBody()
-	if err != nil {
+	if o.verdict.Permanent() {
 		return false
 	}
-	again := *c.req
-	again.Body, c.req = body, &again
-	return true
-}
-
-// wait returns the pause before the next attempt, and whether there is time for it.
-func (r *Retry) wait(ctx context.Context, attempt int, least time.Duration) (time.Duration, bool) {
-	jitter := rand.Float64() //nolint:gosec // Spreads callers out; not a secret.
-	backoff := doubled(r.FirstWait, attempt, r.MaxWait)
-	backoff -= time.Duration(float64(backoff) * jitter / 4)
-	wait := min(max(backoff, least+time.Duration(float64(min(least/10, time.Second))*jitter)), r.MaxWait)
-	now := time.Now()
-	return wait, least <= r.MaxWait && deadline(ctx, now.Add(wait+1)).Sub(now) > wait
-}
-
-func doubled(d time.Duration, times int, most time.Duration) time.Duration {
-	if times >= 62 || d > most>>times {
-		return most
+	switch o.reply.Response.Header.Get(ShouldRetry) {
+	case "false":
+		return false
+	case "true":
+		return true
 	}
-	return d << times
+	return o.verdict.Kind != feedback.Failed || call.idempotent()
 }
 
-// giveUp returns the last real reply, marked if final so that an SDK does not start over.
-func giveUp(resp, last *http.Response, err error, final bool) (*http.Response, error) {
-	if err != nil {
-		if resp = last; resp == nil && final {
-			return nil, &SpentError{err}
-		} else if resp == nil {
-			return nil, err
+// backoff returns the wait after so many retries. asked is the server's, or 0.
+func (r *Retry) backoff(retries int, asked time.Duration) time.Duration {
+	jitter := rand.Float64() //nolint:gosec // Spreads callers out; not a secret.
+
+	// Our own wait is cut by up to a quarter.
+	own := doubled(r.FirstWait, retries, r.MaxWait)
+	own -= time.Duration(float64(own) * jitter / 4)
+
+	// The server's is never cut. It grows by up to a tenth, or a second.
+	spread := min(asked/10, time.Second)
+	asked += time.Duration(float64(spread) * jitter)
+
+	return min(max(own, asked), r.MaxWait)
+}
+
+// canWait reports whether the server asked for no more than MaxWait, and wait
+// ends before the caller's deadline.
+func (r *Retry) canWait(call *Call, wait, asked time.Duration) bool {
+	if asked > r.MaxWait {
+		return false
+	}
+	return call.deadline.IsZero() || time.Until(call.deadline) > wait
+}
+
+// giveUp returns the latest reply that a server gave, or else the error.
+func giveUp(call *Call, o outcome, lastRefusal Reply, retries int) (Reply, error) {
+	final := o.final(call, retries)
+	reply := o.reply
+	if o.err != nil {
+		// An earlier refusal would hide that this attempt may have taken effect.
+		mayHaveRun := !call.idempotent() && !neverSent(o.err)
+		if lastRefusal.Response == nil || mayHaveRun {
+			if final {
+				return reply, &SpentError{o.err}
+			}
+			return reply, o.err
 		}
+		reply = lastRefusal
 	}
 	if final {
-		if resp.Header == nil {
-			resp.Header = http.Header{}
-		}
-		resp.Header.Set(ShouldRetry, "false")
+		reply.Response.Header.Set(ShouldRetry, "false")
 	}
-	return resp, nil
+	return reply, nil
 }
 
-// shelve frees the connection of a refusal and returns the refusal in memory,
-// or nil if it was too long to keep.
-func shelve(resp *http.Response, v feedback.Verdict) *http.Response {
-	_ = resp.Body.Close()
-	if v.Body == nil {
-		return nil
+// final reports whether to tell an SDK not to start over. Left to the caller's
+// judgement are a queue with no room, and a single failure that was only unsafe
+// or impossible to repeat here.
+func (o outcome) final(call *Call, retries int) bool {
+	if isQueueError(o.err) {
+		return false
 	}
-	resp.Body = io.NopCloser(bytes.NewReader(v.Body))
-	return resp
-}
-
-// unsent reports whether an error shows that the server never saw the request.
-func unsent(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Op == "dial" || op.Op == "proxyconnect"
-	}
-	_, queued := errors.AsType[*QueueError](err)
-	return queued || strings.HasSuffix(err.Error(), "TLS handshake timeout")
-}
-
-// transient reports whether an error is the network's, as opposed to a bad
-// URL, a bad certificate or a limit on this side.
-func transient(err error) bool {
-	if dns, ok := errors.AsType[*net.DNSError](err); ok {
-		return !dns.IsNotFound
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Op != "remote error" // a TLS alert
-	}
-	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if retries > 0 || o.verdict.Permanent() {
 		return true
 	}
-	// net/http does not export these.
-	text := err.Error()
-	return strings.Contains(text, "http2: ") || strings.Contains(text, "stream error: ") || strings.Contains(text, "server closed idle connection")
+	return o.worthRetrying(call) && !call.streamed
+}
+
+// keepInMemory frees the connection of a refusal and returns the refusal with
+// its body in memory, or nil if the body was too long to keep.
+func keepInMemory(resp *http.Response, verdict feedback.Verdict) *http.Response {
+	_ = resp.Body.Close()
+	if verdict.Body == nil {
+		return nil
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(verdict.Body))
+	return resp
 }

@@ -152,7 +152,7 @@ func TestAHugeBodyIsSentAgainOnlyIfItCanBeReopened(t *testing.T) {
 		s = script(t, reply(429, ""), reply(200, ""))
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPut, chatURL, strings.NewReader("start"))
 		req.ContentLength = MaxBody + 1 // decides by itself
-		resp, err := retrying(s).RoundTrip(req)
+		resp, err := AsTransport(retrying(s)).RoundTrip(req)
 		if err != nil || resp.StatusCode != http.StatusOK || s.calls[1].body != "start" {
 			t.Fatalf("got %v, %v", resp, err)
 		}

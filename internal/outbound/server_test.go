@@ -82,6 +82,10 @@ func (s *server) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
+func (s *server) Send(ctx context.Context, call *Call) (Reply, error) {
+	return AsSender(s).Send(ctx, call)
+}
+
 func (s *server) count() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -118,7 +122,7 @@ type result struct {
 }
 
 // do sends a request whose body can be read only once, and reads the reply.
-func do(ctx context.Context, rt http.RoundTripper, method, url, body string, headers ...string) result {
+func do(ctx context.Context, rt Sender, method, url, body string, headers ...string) result {
 	req, _ := http.NewRequestWithContext(ctx, method, url, nil)
 	if body != "" {
 		req.Body = io.NopCloser(strings.NewReader(body))
@@ -126,7 +130,7 @@ func do(ctx context.Context, rt http.RoundTripper, method, url, body string, hea
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
-	resp, err := rt.RoundTrip(req)
+	resp, err := AsTransport(rt).RoundTrip(req)
 	if err != nil {
 		return result{err: err}
 	}
@@ -135,15 +139,15 @@ func do(ctx context.Context, rt http.RoundTripper, method, url, body string, hea
 	return result{resp.StatusCode, resp.Header, string(text), err}
 }
 
-func get(t *testing.T, rt http.RoundTripper, headers ...string) result {
+func get(t *testing.T, rt Sender, headers ...string) result {
 	return do(t.Context(), rt, "GET", "http://api.test/items", "", headers...)
 }
 
-func chat(t *testing.T, rt http.RoundTripper, headers ...string) result {
+func chat(t *testing.T, rt Sender, headers ...string) result {
 	return do(t.Context(), rt, "POST", chatURL, chatBody, headers...)
 }
 
-func retrying(next http.RoundTripper) *Retry {
+func retrying(next Sender) *Retry {
 	return &Retry{Next: next, Retries: 5, FirstWait: time.Second, MaxWait: time.Minute}
 }
 
@@ -151,7 +155,7 @@ func paceConfig(limits ...algorithm.Spec) PaceConfig {
 	return PaceConfig{Name: "test", Limits: limits, QueueSize: 10_000, QueueTimeout: 10 * time.Minute}
 }
 
-func pacing(t *testing.T, next http.RoundTripper, c PaceConfig) *Pacer {
+func pacing(t *testing.T, next Sender, c PaceConfig) *Pacer {
 	p, err := NewPacer(next, c)
 	if err != nil {
 		t.Fatal(err)

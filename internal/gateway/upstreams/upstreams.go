@@ -45,7 +45,8 @@ type route struct {
 	instances int
 	matcher   *match.Matcher
 	spendsKey bool
-	proxy     http.Handler
+	sender    outbound.Sender
+	proxy     *gateway.Proxy
 }
 
 // New returns the relay of p, which leaves unmatched requests to rest. Routes
@@ -88,11 +89,10 @@ func (r *Relay) build(u config.Upstream, instances int, backend *engine.Backend)
 	if err != nil {
 		return nil, err
 	}
-	observer, enforcer, options := r.options.Observer, r.options.Enforcer, r.options.Gateway
+	observer, options := r.options.Observer, r.options.Gateway
 	c := outbound.FallbackConfig{
 		Pace:       outbound.PaceConfig{Name: "upstream", Backend: backend, Instances: instances, QueueSize: u.Queue.Size, QueueTimeout: u.Queue.Timeout},
 		SpillAfter: u.SpillAfter, Observer: observer, Log: options.Log,
-		Strip: func(req *http.Request) { enforcer.Current().Identity.StripCredentials(req) },
 	}
 	for _, t := range u.Targets {
 		target := outbound.Target{
@@ -106,20 +106,20 @@ func (r *Relay) build(u config.Upstream, instances int, backend *engine.Backend)
 		}
 		c.Targets = append(c.Targets, target)
 	}
-	fallback, err := outbound.NewFallback(options.Transport, c)
+	fallback, err := outbound.NewFallback(outbound.AsSender(options.Transport), c)
 	if err != nil {
 		return nil, err
 	}
-	options.Transport = &outbound.Retry{Next: fallback, Retries: u.Retries, FirstWait: outbound.FirstWait, MaxWait: u.MaxWait, Observer: observer}
+	var sender outbound.Sender = &outbound.Retry{Next: fallback, Retries: u.Retries, FirstWait: outbound.FirstWait, MaxWait: u.MaxWait, Observer: observer}
 	if u.Cache != nil {
-		options.Transport = outbound.NewCache(options.Transport, u.Cache.TTL, int64(u.Cache.MaxSize), observer)
+		sender = outbound.NewCache(sender, u.Cache.TTL, int64(u.Cache.MaxSize), observer)
 	}
-	options.Transport = bounded{options.Transport, enforcer.Buffers()}
 	options.Resolver, options.PreserveHost, options.Explain = nil, false, explain // the API is someone else's
 	first := u.Targets[0].URL
 	return &route{
 		config: u, instances: instances, matcher: matcher,
 		spendsKey: slices.ContainsFunc(u.Targets, func(t config.Target) bool { return t.APIKey.IsSet() }),
+		sender:    sender,
 		proxy:     gateway.New(&url.URL{Scheme: first.Scheme, Host: first.Host}, options),
 	}, nil
 }
@@ -148,10 +148,12 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		refuse(w, req, http.StatusUnauthorized, "UNAUTHORIZED", "This request would spend the gateway's key, so its caller has to be identified.")
 		return
 	}
+	exchange := &outbound.Exchange{Sender: rt.sender}
+	exchange.Caller.Strip = r.options.Enforcer.Current().Identity.StripCredentials
 	if rt.config.Cache != nil {
-		req = req.WithContext(outbound.WithScope(req.Context(), r.caller(req)))
+		exchange.Caller.Scope = r.caller(req)
 	}
-	rt.proxy.ServeHTTP(w, req)
+	rt.proxy.Forward(w, req, bounded{exchange, r.options.Enforcer.Buffers()})
 }
 
 // caller tells the gateway's clients apart: by who they are, or else by address.

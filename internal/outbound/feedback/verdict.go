@@ -44,6 +44,11 @@ type Verdict struct {
 	Body []byte
 }
 
+// Permanent reports whether the call was refused in a way that no wait cures.
+func (v Verdict) Permanent() bool {
+	return v.Kind == OutOfCredit || v.Kind == TooLarge
+}
+
 // Judge classifies a reply. It reads the start of an error's body and, for a
 // model call, a stream up to its first content, and puts back what it read.
 func Judge(resp *http.Response, model bool) Verdict {

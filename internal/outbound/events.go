@@ -1,0 +1,21 @@
+package outbound
+
+import "github.com/sluice/sluice"
+
+func emitCache(o *sluice.Observer, event sluice.CacheEvent) {
+	if o != nil && o.Cache != nil {
+		o.Cache(event)
+	}
+}
+
+func emitRetry(o *sluice.Observer, event sluice.RetryEvent) {
+	if o != nil && o.Retry != nil {
+		o.Retry(event)
+	}
+}
+
+func emitFallback(o *sluice.Observer, event sluice.FallbackEvent) {
+	if o != nil && o.Fallback != nil {
+		o.Fallback(event)
+	}
+}

@@ -1,0 +1,104 @@
+package outbound
+
+import (
+	"container/list"
+	"time"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/outbound/feedback"
+)
+
+const unitCount = algorithm.Tokens + 1
+
+// A cost is what a call takes from a learned limit of each unit.
+type cost [unitCount]float64
+
+// exceeds reports whether some reading has less left than c.
+func (c cost) exceeds(readings []feedback.Reading) bool {
+	for _, reading := range readings {
+		if reading.Remaining < c[reading.Unit] {
+			return true
+		}
+	}
+	return false
+}
+
+// modelLimits holds the learned limits of one model, or of the calls that name
+// none. The account's mutex guards it.
+type modelLimits struct {
+	byUnit [unitCount]*learnedLimit // nil where none was reported
+	// unreported lists, oldest first, the sent calls that the server's latest
+	// report may not include. unreportedCost is their total.
+	unreported     list.List // of *ticket
+	unreportedCost cost
+}
+
+// roomAt returns when every limit will have room for c. It is the zero time if
+// no limit is known.
+func (m *modelLimits) roomAt(c cost, now time.Time) time.Time {
+	var at time.Time
+	for unit, limit := range m.byUnit {
+		if limit != nil {
+			at = latest(at, limit.roomAt(c[unit], now))
+		}
+	}
+	return at
+}
+
+func (m *modelLimits) awaitsReplies() bool {
+	return m.unreported.Len() > 0
+}
+
+// evenGap returns the spacing that the limit on requests suggests, or 0.
+func (m *modelLimits) evenGap() time.Duration {
+	limit := m.byUnit[algorithm.Requests]
+	if limit == nil {
+		return 0
+	}
+	return limit.evenGap()
+}
+
+// charge counts a call that is being sent.
+func (m *modelLimits) charge(t *ticket) {
+	t.inUnreported = m.unreported.PushBack(t)
+	for unit, limit := range m.byUnit {
+		m.unreportedCost[unit] += t.cost[unit]
+		if limit != nil {
+			limit.take(t.cost[unit])
+		}
+	}
+}
+
+// learn takes the readings, if any, from the reply to t.
+func (m *modelLimits) learn(t *ticket, readings []feedback.Reading, now time.Time) {
+	m.markReported(t)
+	if len(readings) == 0 {
+		return
+	}
+	// The readings include every call that was sent well before t.
+	for m.unreported.Len() > 0 {
+		oldest := m.unreported.Front().Value.(*ticket)
+		if t.sent.Sub(oldest.sent) < transitTime {
+			break
+		}
+		m.markReported(oldest)
+	}
+	for _, reading := range readings {
+		unit := reading.Unit
+		if m.byUnit[unit] == nil {
+			m.byUnit[unit] = new(learnedLimit)
+		}
+		m.byUnit[unit].learn(reading, t.sent, now, m.unreportedCost[unit])
+	}
+}
+
+func (m *modelLimits) markReported(t *ticket) {
+	if t.inUnreported == nil {
+		return
+	}
+	m.unreported.Remove(t.inUnreported)
+	t.inUnreported = nil
+	for unit := range m.unreportedCost {
+		m.unreportedCost[unit] -= t.cost[unit]
+	}
+}
