@@ -75,7 +75,8 @@ func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision
 		*d, err = AllowAll(ctx, l.Charge(key, cost))
 		return err
 	}
-	retryAfter, remaining, reset := store.TakeOne(limit, key, cost)
+	taken := store.TakeOne(limit, key, cost, false)
+	retryAfter, remaining, reset := taken.RetryAfter, taken.Remaining, taken.Reset
 	d.Allowed, d.Limit, d.Remaining, d.Reset = retryAfter == 0, limit.Capacity, remaining, time.UnixMicro(reset)
 	if !d.Allowed {
 		d.Outcome, d.RetryAfter = Refused, time.Duration(retryAfter)*time.Microsecond

@@ -152,3 +152,34 @@ func BenchmarkBytesPerKey(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkStacked is a call that the shortcut for a lone limit cannot take.
+func BenchmarkStacked(b *testing.B) {
+	keys := makeKeys(10_000)
+	lim, err := sluice.New("bench", sluice.PerHour(perHour).Burst(burst), sluice.PerDay(burst))
+	check(b, err)
+	i := 0
+	for b.Loop() {
+		d, _ := lim.Allow(context.Background(), keys[i%len(keys)])
+		if !d.Allowed {
+			b.Fatal("a call was refused")
+		}
+		i++
+	}
+}
+
+// BenchmarkNewKeys brings a million keys into an empty store.
+func BenchmarkNewKeys(b *testing.B) {
+	keys := makeKeys(1_000_000)
+	for b.Loop() {
+		lim, err := sluice.New("bench", sluice.PerHour(perHour))
+		check(b, err)
+		for _, key := range keys {
+			d, _ := lim.Allow(context.Background(), key)
+			if !d.Allowed {
+				b.Fatal("a call was refused")
+			}
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(keys)), "ns/key")
+}

@@ -2,12 +2,13 @@
 // algorithms as pure functions of a state, a time and a cost (Params).
 //
 // Times are Unix microseconds and all arithmetic is exact. Each algorithm has
-// one file and the same five verbs: advance, wait, add, refund and remaining.
+// one file, which opens with its formula, and the same verbs: advance, wait,
+// add and refund. This file only chooses among them. Each also has a Lua file
+// of the same name in internal/store/redisscript, which must agree with it.
 package algorithm
 
 import (
 	"math"
-	"slices"
 	"time"
 )
 
@@ -39,8 +40,10 @@ type Params struct {
 	byN, byPeriod, byInterval, byCapacity divisor
 }
 
-// State is one key's use of one limit. The zero value is fresh. Each
-// algorithm's file says what it keeps in Used and Part.
+// State is one key's use of one limit, in the form that stores keep. It has one
+// shape for all algorithms, so a store needs to know none of them; the price is
+// that Used and Part mean nothing alone. Each algorithm's file reads them into
+// values with names of their own. The zero value is fresh.
 type State struct {
 	Used  int64
 	Part  int64
@@ -49,19 +52,28 @@ type State struct {
 	Log   []LogEntry
 }
 
+// FromNow turns a wait from s.Last into one from now, which may be up to Skew
+// earlier. No wait stays no wait.
+func (s *State) FromNow(wait, now int64) int64 {
+	if wait <= 0 {
+		return 0
+	}
+	return wait + s.Last - now
+}
+
 // Advance brings s to now, and reports whether the clock was set back. Such a
 // state must be stored even on a refusal, or it would never age. Afterwards
 // s.Last is the time to decide at, up to Skew later than now. Advance does not
 // write to the array behind s.Log, so a copy of s may be advanced and dropped.
-func (p *Params) Advance(s *State, now int64) (rebased bool) {
-	if back := s.Last - now; back > Skew {
-		p.rebase(s, back)
-		rebased = true
+func (p *Params) Advance(s *State, now int64) (setBack bool) {
+	if step := s.Last - now; step > Skew {
+		p.setBack(s, step)
+		setBack = true
 	}
 	now = max(now, s.Last)
 	if now >= s.Fresh {
 		*s = State{Last: now, Fresh: now}
-		return rebased
+		return setBack
 	}
 	switch p.Kind {
 	case TokenBucket:
@@ -74,27 +86,23 @@ func (p *Params) Advance(s *State, now int64) (rebased bool) {
 		p.counterAdvance(s, now)
 	}
 	s.Last = now
-	return rebased
+	return setBack
 }
 
-// rebase moves s into the past, as if no time had gone by during the step.
-func (p *Params) rebase(s *State, back int64) {
-	s.Last -= back
+// setBack moves s into the past with a clock that was set back by step, as if
+// no time had gone by.
+func (p *Params) setBack(s *State, step int64) {
+	s.Last -= step
 	if s.Fresh != Never {
-		s.Fresh -= back
+		s.Fresh -= step
 	}
 	switch p.Kind {
 	case FixedWindow:
-		s.Part = 0
-		p.windowAdd(s, 0)
+		p.windowSetBack(s)
 	case SlidingCounter:
-		s.Used, s.Part = s.Used+s.Part, 0
-		p.counterAdd(s, 0)
+		p.counterSetBack(s)
 	case SlidingLog:
-		s.Log = slices.Clone(s.Log)
-		for i := range s.Log {
-			s.Log[i].At -= back
-		}
+		logSetBack(s, step)
 	}
 }
 
@@ -106,21 +114,26 @@ func (p *Params) MaxNeed() int64 {
 	return p.Capacity
 }
 
+// maxUsed is the most that a state holds, debt included.
+func (p *Params) maxUsed() int64 {
+	return MaxUse * p.Capacity
+}
+
 // Wait is the time from s.Last until need fits, for 0 < need <= MaxNeed.
 // maxWait is how long the caller would queue in a leaky bucket.
 func (p *Params) Wait(s *State, need, maxWait int64) int64 {
 	var wait int64
 	switch p.Kind {
 	case TokenBucket:
-		wait = p.bucketWait(s, need)
+		wait = p.bucketWait(debtOf(s), need)
 	case GCRA:
-		wait = p.gcraWait(s, need)
+		wait = p.gcraWait(backlogOf(s), need)
 	case FixedWindow:
-		wait = p.windowWait(s, need)
+		wait = p.windowWait(windowOf(s), s.Last, need)
 	case SlidingLog:
 		wait = p.logWait(s, need)
 	case SlidingCounter:
-		wait = p.counterWait(s, need)
+		wait = p.counterWait(countsOf(s), s.Last, need)
 	case LeakyBucket:
 		wait = p.leakyWait(s, maxWait)
 	case Concurrent:
@@ -130,62 +143,29 @@ func (p *Params) Wait(s *State, need, maxWait int64) int64 {
 	return min(wait, s.Fresh-s.Last)
 }
 
-// Add charges cost at s.Last, into debt if need be, and returns the ticket
-// that Refund takes.
+// Add charges cost at s.Last, into debt if need be. It returns a ticket, by
+// which Refund knows the charge.
 func (p *Params) Add(s *State, cost int64) (ticket int64) {
-	cost = min(cost, MaxUse*p.Capacity)
+	cost = min(cost, p.maxUsed())
 	switch p.Kind {
 	case TokenBucket:
-		p.bucketAdd(s, cost)
+		return p.bucketAdd(s, cost)
 	case GCRA, LeakyBucket:
-		p.gcraAdd(s, cost)
-		return s.Fresh
+		return p.gcraAdd(s, cost)
 	case FixedWindow:
 		return p.windowAdd(s, cost)
 	case SlidingLog:
-		p.logAdd(s, cost)
+		return p.logAdd(s, cost)
 	case SlidingCounter:
 		return p.counterAdd(s, cost)
-	case Concurrent:
+	default:
 		return p.slotAdd(s, cost)
 	}
-	return s.Last
-}
-
-// Take is Advance, then Wait with no queueing, then Add if that is 0. It also
-// returns InUse, and whether s has to be stored.
-func (p *Params) Take(s *State, now, cost int64) (wait, inUse int64, changed bool) {
-	// A bucket with room to spare is nearly every call, and needs no dispatch.
-	switch {
-	case now < s.Last:
-	case p.Kind == TokenBucket && s.Used+cost < p.Capacity:
-		if now < s.Fresh {
-			p.bucketAdvance(s, now)
-		} else {
-			s.Used, s.Part = 0, 0
-		}
-		s.Used += cost
-		refill, _ := p.byN.mulDiv(s.Used, p.Period, s.Part+p.N-1)
-		s.Last, s.Fresh = now, now+refill
-		return 0, s.Used + min(s.Part, 1), true
-	case p.Kind == GCRA:
-		if after := max((s.Fresh-now)*1000-s.Part, 0) + cost*p.Interval; after <= p.Capacity*p.Interval {
-			s.Last = now
-			setOwed(s, after)
-			inUse, _ = p.byInterval.div(after + p.Interval - 1)
-			return 0, inUse, true
-		}
-	}
-	changed = p.Advance(s, now)
-	if wait = p.Wait(s, cost, 0); wait == 0 {
-		p.Add(s, cost)
-	}
-	return wait, p.InUse(s), changed || wait == 0
 }
 
 // Refund gives back amount of the charge that returned ticket.
 func (p *Params) Refund(s *State, amount, ticket int64) {
-	amount = min(amount, MaxUse*p.Capacity)
+	amount = min(amount, p.maxUsed())
 	switch p.Kind {
 	case TokenBucket:
 		p.bucketRefund(s, amount)
@@ -204,6 +184,39 @@ func (p *Params) Refund(s *State, amount, ticket int64) {
 	}
 }
 
+// Take is Advance, then Wait with no queueing, then Add if the wait is 0. It
+// also returns InUse, and whether s has to be stored.
+//
+// Nearly every call is to a bucket with room to spare. That case runs the same
+// arithmetic, but chooses its algorithm once and not for each verb, which takes
+// about a fifth off a decision in memory.
+func (p *Params) Take(s *State, now, cost int64) (wait, inUse int64, changed bool) {
+	switch {
+	case p.Kind == TokenBucket && now >= s.Last:
+		d := p.debtAt(s, now)
+		d.tokens += cost
+		if d.roundedUp() <= p.Capacity {
+			s.Last = now
+			p.bucketStore(s, d)
+			return 0, d.roundedUp(), true
+		}
+	case p.Kind == GCRA && now >= s.Last:
+		backlog := backlogAt(s, now) + cost*p.Interval
+		if backlog <= p.Capacity*p.Interval {
+			s.Last = now
+			s.setBacklog(backlog)
+			return 0, p.gcraInUse(backlog), true
+		}
+	}
+	changed = p.Advance(s, now)
+	wait = p.Wait(s, cost, 0)
+	if wait == 0 {
+		p.Add(s, cost)
+		changed = true
+	}
+	return wait, p.InUse(s), changed
+}
+
 // Remaining is how many requests of cost 1 would be admitted at s.Last.
 func (p *Params) Remaining(s *State, maxWait int64) int64 {
 	if p.Kind == LeakyBucket {
@@ -216,14 +229,14 @@ func (p *Params) Remaining(s *State, maxWait int64) int64 {
 func (p *Params) InUse(s *State) int64 {
 	switch p.Kind {
 	case TokenBucket:
-		return s.Used + min(s.Part, 1)
+		return debtOf(s).roundedUp()
 	case GCRA, LeakyBucket:
-		turns, _ := p.byInterval.div(owed(s) + p.Interval - 1)
-		return turns
+		return p.gcraInUse(backlogOf(s))
 	case SlidingCounter:
-		return p.counterEstimate(s)
+		return p.counterEstimate(countsOf(s), s.Last)
+	default:
+		return s.Used
 	}
-	return s.Used
 }
 
 // Fullness is inUse as a share of the capacity, from 0 to full.
@@ -235,10 +248,10 @@ func (p *Params) Fullness(inUse, full int64) int64 {
 // Next is the time from s.Last until more than remaining fits, or 0 when the
 // limit is full.
 func (p *Params) Next(s *State, remaining, maxWait int64) int64 {
-	switch {
-	case p.Kind == LeakyBucket:
+	if p.Kind == LeakyBucket {
 		return p.leakyNext(s, maxWait)
-	case remaining >= p.Capacity:
+	}
+	if remaining >= p.Capacity {
 		return 0
 	}
 	return p.Wait(s, remaining+1, maxWait)

@@ -1,44 +1,78 @@
 package algorithm
 
-// The fixed window counts Used in the window that ends Part after Last; Part
-// is 0 until a window is opened. Each new window pays off N of any debt.
+// The fixed window:
+//
+//	at the end of each window, count = max(count - N, 0)
+//	a cost fits when count + cost <= N
+//
+// A count above N is debt. calendar.go says where windows end.
+
+// window is the window that is open. While none is, end is the state's Last.
+type window struct {
+	count int64
+	end   int64
+}
+
+func windowOf(s *State) window {
+	return window{count: s.Used, end: s.Last + s.Part}
+}
 
 func (p *Params) windowAdvance(s *State, now int64) {
-	s.Used = min(s.Used, MaxUse*p.N)
-	end := s.Last + s.Part
-	for end <= now && s.Used > 0 {
-		s.Used, end = max(s.Used-p.N, 0), p.WindowEnd(end)
+	w := windowOf(s)
+	w.count = min(w.count, p.maxUsed())
+	for w.end <= now && w.count > 0 {
+		w.count = max(w.count-p.N, 0)
+		w.end = p.WindowEnd(w.end)
 	}
-	s.Part = end - now
-	if s.Used == 0 {
-		s.Part, s.Fresh = 0, now
+	if w.count == 0 {
+		w.end = now
+		s.Fresh = now
 	}
+	s.Used = w.count
+	s.Part = w.end - now
 }
 
-func (p *Params) windowWait(s *State, need int64) int64 {
-	short := s.Used + need - p.N
-	if short <= 0 {
+// windowSetBack moves the count to the window that holds the new s.Last.
+func (p *Params) windowSetBack(s *State) {
+	p.windowStore(s, window{count: s.Used, end: p.WindowEnd(s.Last)})
+}
+
+func (p *Params) windowWait(w window, now, need int64) int64 {
+	excess := w.count + need - p.N
+	if excess <= 0 {
 		return 0
 	}
-	end := s.Last + s.Part
-	for ; short > p.N; short -= p.N {
-		end = p.WindowEnd(end)
+	for excess > p.N {
+		excess -= p.N
+		w.end = p.WindowEnd(w.end)
 	}
-	return end - s.Last
+	return w.end - now
 }
 
-func (p *Params) windowAdd(s *State, cost int64) (end int64) {
-	if s.Part == 0 {
-		s.Part = p.WindowEnd(s.Last) - s.Last
+// windowAdd returns the end of the window as the ticket.
+func (p *Params) windowAdd(s *State, cost int64) (ticket int64) {
+	w := windowOf(s)
+	if w.end == s.Last {
+		w.end = p.WindowEnd(s.Last)
 	}
-	s.Used = min(s.Used+cost, MaxUse*p.N)
-	s.Fresh = s.Last + p.windowWait(s, p.N)
-	return s.Last + s.Part
+	w.count += cost
+	p.windowStore(s, w)
+	return w.end
 }
 
-func (p *Params) windowRefund(s *State, amount, end int64) {
-	if end == s.Last+s.Part {
-		s.Used = max(s.Used-amount, 0)
-		p.windowAdd(s, 0)
+// windowRefund gives back nothing once the window that was charged has ended.
+func (p *Params) windowRefund(s *State, amount, ticket int64) {
+	w := windowOf(s)
+	if w.end != ticket {
+		return
 	}
+	w.count = max(w.count-amount, 0)
+	p.windowStore(s, w)
+}
+
+func (p *Params) windowStore(s *State, w window) {
+	w.count = min(w.count, p.maxUsed())
+	s.Used = w.count
+	s.Part = w.end - s.Last
+	s.Fresh = s.Last + p.windowWait(w, s.Last, p.N)
 }

@@ -1,28 +1,54 @@
 package algorithm
 
-// GCRA keeps one timestamp, the instant at which all admitted cost is paid
-// off. It lies Part nanoseconds before Fresh, so that it needs no more than
-// 53 bits in either field.
+// GCRA, the generic cell rate algorithm:
+//
+//	backlog = max(paidOff - now, 0)
+//	a cost fits when backlog + cost*Interval <= Capacity*Interval
+//	and moves paidOff to now + backlog + cost*Interval
+//
+// paidOff is the instant at which all admitted cost is paid off. It is kept as
+// Part nanoseconds before Fresh, so that neither field needs over 53 bits.
 
-// owed is the time from s.Last to that instant, in nanoseconds.
-func owed(s *State) int64 {
-	return (s.Fresh-s.Last)*1000 - s.Part
+const nanosPerMicro = 1000
+
+// backlogAt is the time from now until paidOff, in nanoseconds.
+func backlogAt(s *State, now int64) int64 {
+	return max((s.Fresh-now)*nanosPerMicro-s.Part, 0)
 }
 
-func setOwed(s *State, nanos int64) {
-	micros := ceilDiv(nanos, 1000)
-	s.Fresh, s.Part = s.Last+micros, micros*1000-nanos
+func backlogOf(s *State) int64 {
+	return backlogAt(s, s.Last)
 }
 
-func (p *Params) gcraWait(s *State, need int64) int64 {
-	return ceilDiv(max(owed(s)-(p.Capacity-need)*p.Interval, 0), 1000)
+func (s *State) setBacklog(backlog int64) {
+	micros := ceilMicros(backlog)
+	s.Fresh = s.Last + micros
+	s.Part = micros*nanosPerMicro - backlog
 }
 
-func (p *Params) gcraAdd(s *State, cost int64) {
-	before := owed(s)
-	setOwed(s, max(before, min(before+cost*p.Interval, MaxUse*p.Capacity*p.Interval)))
+func ceilMicros(nanos int64) int64 {
+	return ceilDiv(nanos, nanosPerMicro)
+}
+
+func (p *Params) gcraWait(backlog, need int64) int64 {
+	allowed := (p.Capacity - need) * p.Interval
+	return ceilMicros(max(backlog-allowed, 0))
+}
+
+func (p *Params) gcraInUse(backlog int64) int64 {
+	intervals, _ := p.byInterval.div(backlog + p.Interval - 1)
+	return intervals
+}
+
+// gcraAdd returns paidOff, rounded up, as the ticket.
+func (p *Params) gcraAdd(s *State, cost int64) (ticket int64) {
+	before := backlogOf(s)
+	after := min(before+cost*p.Interval, p.maxUsed()*p.Interval)
+	// A backlog that was made under a slower limit can already be above the cap.
+	s.setBacklog(max(before, after))
+	return s.Fresh
 }
 
 func (p *Params) gcraRefund(s *State, amount int64) {
-	setOwed(s, max(owed(s)-amount*p.Interval, 0))
+	s.setBacklog(max(backlogOf(s)-amount*p.Interval, 0))
 }

@@ -1,7 +1,12 @@
 package algorithm
 
-// The leaky bucket has the state of GCRA, read as the next free turn. A request
-// books that turn whatever its cost, and moves it on by its cost.
+// The leaky bucket, as a queue:
+//
+//	delay = max(nextTurn - now, 0)
+//	a request fits, whatever its cost, when delay <= min(Queue*Interval, maxWait)
+//	and moves nextTurn to now + delay + cost*Interval
+//
+// It has the state of GCRA: nextTurn is paidOff, and the delay is the backlog.
 
 // Delay is the time from s.Last until the next free turn.
 func (p *Params) Delay(s *State) int64 {
@@ -13,15 +18,16 @@ func (p *Params) Delay(s *State) int64 {
 
 // Tolerance is the longest wait for a turn, in nanoseconds.
 func (p *Params) Tolerance(maxWait int64) int64 {
-	queue := p.Queue * p.Interval
-	if maxWait > queue/1000 {
-		return queue
+	fullQueue := p.Queue * p.Interval
+	if maxWait > fullQueue/nanosPerMicro {
+		return fullQueue
 	}
-	return maxWait * 1000
+	return maxWait * nanosPerMicro
 }
 
 func (p *Params) leakyWait(s *State, maxWait int64) int64 {
-	return ceilDiv(max(owed(s)-p.Tolerance(maxWait), 0), 1000)
+	excess := backlogOf(s) - p.Tolerance(maxWait)
+	return ceilMicros(max(excess, 0))
 }
 
 // leakyRefund gives back the last booked turn only: a hole in the middle of
@@ -33,7 +39,7 @@ func (p *Params) leakyRefund(s *State, amount, ticket int64) {
 }
 
 func (p *Params) leakyRemaining(s *State, maxWait int64) int64 {
-	room := p.Tolerance(maxWait) - owed(s)
+	room := p.Tolerance(maxWait) - backlogOf(s)
 	if room < 0 {
 		return 0
 	}
@@ -41,9 +47,10 @@ func (p *Params) leakyRemaining(s *State, maxWait int64) int64 {
 }
 
 func (p *Params) leakyNext(s *State, maxWait int64) int64 {
-	room := p.Tolerance(maxWait) - owed(s)
+	room := p.Tolerance(maxWait) - backlogOf(s)
 	if room < 0 {
-		return ceilDiv(-room, 1000)
+		return ceilMicros(-room)
 	}
-	return min(ceilDiv(p.Interval-room%p.Interval, 1000), s.Fresh-s.Last)
+	untilAnotherTurn := ceilMicros(p.Interval - room%p.Interval)
+	return min(untilAnotherTurn, s.Fresh-s.Last)
 }

@@ -9,7 +9,10 @@ import (
 	"time"
 )
 
-const maxRateText = 100
+const (
+	maxRateText  = 100
+	periodAdvice = "write the period as s, m, h, d or month, or with a number, such as 10s"
+)
 
 var (
 	// A count with its multiplier, what is counted, a separator, and the period.
@@ -37,26 +40,35 @@ func ParseRate(text string) (Spec, error) {
 }
 
 func parseRate(text string) (Spec, error) {
-	var m []string
-	if len(text) <= maxRateText {
-		text = strings.Join(strings.Fields(text), " ")
-		m = ratePattern.FindStringSubmatch(shortPattern.ReplaceAllStringFunc(text, func(short string) string {
-			return "/" + strings.ToLower(short[len(short)-1:])
-		}))
-	}
-	if m == nil {
+	match := matchRate(text)
+	if match == nil {
 		return Spec{}, errors.New("write a count and a period, such as 100/m, 10/s or 5/10s")
 	}
+	digits, multiplier, counted, period := match[1], match[2], match[3], match[4]
+
 	var spec Spec
-	if strings.HasPrefix(strings.ToLower(m[3]), "token") {
+	if strings.HasPrefix(strings.ToLower(counted), "token") {
 		spec.Unit = Tokens
 	}
 	var err error
-	if spec.N, err = parseCount(strings.TrimSpace(m[1]), m[2]); err != nil {
+	spec.N, err = parseCount(strings.TrimSpace(digits), multiplier)
+	if err != nil {
 		return Spec{}, err
 	}
-	spec.Period, spec.Calendar, err = parsePeriod(m[4])
+	spec.Period, spec.Calendar, err = parsePeriod(period)
 	return spec, err
+}
+
+// matchRate returns the groups of ratePattern, or nil. It reads "rpm" as "/m".
+func matchRate(text string) []string {
+	if len(text) > maxRateText {
+		return nil
+	}
+	text = strings.Join(strings.Fields(text), " ")
+	text = shortPattern.ReplaceAllStringFunc(text, func(short string) string {
+		return "/" + strings.ToLower(short[len(short)-1:])
+	})
+	return ratePattern.FindStringSubmatch(text)
 }
 
 func parseCount(digits, multiplier string) (int64, error) {
@@ -69,7 +81,8 @@ func parseCount(digits, multiplier string) (int64, error) {
 		return 0, errors.New("write the count as a whole number, such as 1000, 10_000 or 10k")
 	}
 	n, _ := new(big.Rat).SetString(ungroup.Replace(digits))
-	n.Mul(n, big.NewRat(map[string]int64{"": 1, "k": 1e3, "K": 1e3, "M": 1e6}[multiplier], 1))
+	factors := map[string]int64{"": 1, "k": 1e3, "K": 1e3, "M": 1e6}
+	n.Mul(n, big.NewRat(factors[multiplier], 1))
 	switch {
 	case !n.IsInt():
 		return 0, errors.New("the count must be whole: lengthen the period, as in 1/2s for 0.5/s")
@@ -83,20 +96,25 @@ func parseCount(digits, multiplier string) (int64, error) {
 func parsePeriod(text string) (time.Duration, Calendar, error) {
 	total := new(big.Rat)
 	for rest := text; rest != ""; {
-		m := periodPattern.FindStringSubmatch(rest)
-		if m == nil || m[1] == "" && m[0] != text {
-			return 0, 0, errors.New("write the period as s, m, h, d or month, or with a number, such as 10s")
+		match := periodPattern.FindStringSubmatch(rest)
+		if match == nil {
+			return 0, 0, errors.New(periodAdvice)
 		}
-		rest = rest[len(m[0]):]
+		term, number, unit := match[0], match[1], match[2]
+		rest = rest[len(term):]
+		onlyTerm := term == text
+		if number == "" && !onlyTerm {
+			return 0, 0, errors.New(periodAdvice)
+		}
 		count := big.NewRat(1, 1)
-		if m[1] != "" {
-			count.SetString(m[1])
+		if number != "" {
+			count.SetString(number)
 		}
-		length, calendar, err := periodUnit(m[2])
+		length, calendar, err := periodUnit(unit)
 		switch {
 		case err != nil:
 			return 0, 0, err
-		case calendar == Month && (m[0] != text || count.Cmp(big.NewRat(1, 1)) != 0):
+		case calendar == Month && (!onlyTerm || count.Cmp(big.NewRat(1, 1)) != 0):
 			return 0, 0, errors.New("a calendar period is one month: write month, or a number of days such as 90d")
 		case calendar == Month:
 			return 0, Month, nil

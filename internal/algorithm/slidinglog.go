@@ -5,9 +5,13 @@ import (
 	"sort"
 )
 
-// The sliding log has one entry for each instant at which it admitted cost,
-// oldest first. Part is the running sum before the first entry and Used the
-// cost of them all. Debt is dated into the future, N to a period.
+// The sliding log:
+//
+//	used = the cost of the entries later than now - Period
+//	a cost fits when used + cost <= N
+//
+// The log has one entry for each instant at which it admitted cost, oldest
+// first. Debt is dated into the future, N to a period.
 
 // MaxLog is the most entries that a log holds. Beyond it a charge joins the
 // newest entry and makes it younger, which errs toward refusing.
@@ -19,55 +23,77 @@ type LogEntry struct {
 	Sum int64 // running, so that a wait is a binary search; only differences count
 }
 
-// logAfter is the index of the first entry later than t.
-func logAfter(s *State, t int64) int {
-	return sort.Search(len(s.Log), func(i int) bool { return s.Log[i].At > t })
-}
-
-func logSumBefore(s *State, i int) int64 {
+// sumBefore is the running sum before entry i. Part has it for the first.
+func (s *State) sumBefore(i int) int64 {
 	if i == 0 {
 		return s.Part
 	}
 	return s.Log[i-1].Sum
 }
 
+// costOfOldest is the cost of the n oldest entries.
+func (s *State) costOfOldest(n int) int64 {
+	return s.sumBefore(n) - s.sumBefore(0)
+}
+
+// firstAfter is the index of the first entry later than t.
+func (s *State) firstAfter(t int64) int {
+	return sort.Search(len(s.Log), func(i int) bool { return s.Log[i].At > t })
+}
+
+// addToEntry changes the cost of entry i by delta.
+func (s *State) addToEntry(i int, delta int64) {
+	s.Used += delta
+	for ; i < len(s.Log); i++ {
+		s.Log[i].Sum += delta
+	}
+}
+
 func (p *Params) logAdvance(s *State, now int64) {
-	if len(s.Log) == 0 || s.Log[0].At > now-p.Period {
+	cutoff := now - p.Period
+	if len(s.Log) == 0 || s.Log[0].At > cutoff {
 		return
 	}
-	gone := logAfter(s, now-p.Period)
-	sum := logSumBefore(s, gone)
-	s.Used, s.Part, s.Log = s.Used-(sum-s.Part), sum, s.Log[gone:]
+	expired := s.firstAfter(cutoff)
+	s.Used -= s.costOfOldest(expired)
+	s.Part = s.sumBefore(expired)
+	s.Log = s.Log[expired:]
+}
+
+func logSetBack(s *State, step int64) {
+	s.Log = slices.Clone(s.Log)
+	for i := range s.Log {
+		s.Log[i].At -= step
+	}
 }
 
 func (p *Params) logWait(s *State, need int64) int64 {
-	short := s.Used + need - p.N
-	if short <= 0 {
+	excess := s.Used + need - p.N
+	if excess <= 0 {
 		return 0
 	}
-	i := sort.Search(len(s.Log), func(i int) bool { return s.Log[i].Sum-s.Part >= short })
-	return s.Log[i].At + p.Period - s.Last
+	lastToExpire := sort.Search(len(s.Log), func(i int) bool { return s.costOfOldest(i+1) >= excess })
+	return s.Log[lastToExpire].At + p.Period - s.Last
 }
 
-func (p *Params) logAdd(s *State, cost int64) {
-	if cap(s.Log) > 4*len(s.Log)+8 {
-		s.Log = slices.Clone(s.Log)
+// logAdd returns the time of the entry as the ticket.
+func (p *Params) logAdd(s *State, cost int64) (ticket int64) {
+	shrinkLog(s)
+	cost = min(cost, p.maxUsed()-s.Used)
+	for cost > 0 {
+		fullPeriods := s.Used / p.N
+		portion := min(cost, p.N-s.Used%p.N)
+		logInsert(s, s.Last+fullPeriods*p.Period, portion)
+		cost -= portion
 	}
-	for cost = min(cost, MaxUse*p.N-s.Used); cost > 0; {
-		chunk := min(cost, p.N-s.Used%p.N)
-		logInsert(s, s.Last+s.Used/p.N*p.Period, chunk)
-		cost -= chunk
-	}
-	s.Fresh = s.Last
-	if len(s.Log) > 0 {
-		s.Fresh = s.Log[len(s.Log)-1].At + p.Period
-	}
+	p.logSetFresh(s)
+	return s.Last
 }
 
 func logInsert(s *State, at, cost int64) {
 	i := len(s.Log)
 	if i > 0 && s.Log[i-1].At > at {
-		i = logAfter(s, at)
+		i = s.firstAfter(at)
 	}
 	switch {
 	case i > 0 && s.Log[i-1].At == at:
@@ -76,28 +102,38 @@ func logInsert(s *State, at, cost int64) {
 		i = min(i, len(s.Log)-1)
 		s.Log[i].At = max(s.Log[i].At, at)
 	default:
-		s.Log = slices.Insert(s.Log, i, LogEntry{At: at, Sum: logSumBefore(s, i)})
+		s.Log = slices.Insert(s.Log, i, LogEntry{At: at, Sum: s.sumBefore(i)})
 	}
-	logShift(s, i, cost)
+	s.addToEntry(i, cost)
 }
 
-// logShift changes the cost of entry i by delta.
-func logShift(s *State, i int, delta int64) {
-	s.Used += delta
-	for ; i < len(s.Log); i++ {
-		s.Log[i].Sum += delta
-	}
-}
-
-func (p *Params) logRefund(s *State, amount, at int64) {
-	i := logAfter(s, at) - 1
-	if i < 0 || s.Log[i].At != at {
+// logRefund gives back to the entry that was charged, until that expires.
+func (p *Params) logRefund(s *State, amount, ticket int64) {
+	i := s.firstAfter(ticket) - 1
+	if i < 0 || s.Log[i].At != ticket {
 		return
 	}
-	cost := s.Log[i].Sum - logSumBefore(s, i)
-	logShift(s, i, -min(amount, cost))
+	cost := s.Log[i].Sum - s.sumBefore(i)
+	s.addToEntry(i, -min(amount, cost))
 	if amount >= cost {
 		s.Log = slices.Delete(s.Log, i, i+1)
 	}
-	p.logAdd(s, 0)
+	shrinkLog(s)
+	p.logSetFresh(s)
+}
+
+// shrinkLog lets go of an array that is mostly unused.
+func shrinkLog(s *State) {
+	if cap(s.Log) > 4*len(s.Log)+8 {
+		s.Log = slices.Clone(s.Log)
+	}
+}
+
+func (p *Params) logSetFresh(s *State) {
+	if len(s.Log) == 0 {
+		s.Fresh = s.Last
+		return
+	}
+	newest := s.Log[len(s.Log)-1]
+	s.Fresh = newest.At + p.Period
 }

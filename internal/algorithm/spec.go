@@ -1,6 +1,7 @@
 package algorithm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -35,10 +36,11 @@ type Spec struct {
 
 // Algorithm is the Kind, with the default resolved.
 func (s Spec) Algorithm() Kind {
-	switch {
-	case s.Kind != Default:
+	if s.Kind != Default {
 		return s.Kind
-	case s.Calendar == Month || s.Period >= day && s.Burst == 0:
+	}
+	isQuota := s.Period >= day && s.Burst == 0
+	if isQuota || s.Calendar == Month {
 		return FixedWindow
 	}
 	return TokenBucket
@@ -75,10 +77,11 @@ func (s Spec) String() string {
 	case s.Calendar == Month:
 		return fmt.Sprintf("%d/month", s.N)
 	}
-	for _, u := range []struct {
+	units := []struct {
 		length time.Duration
 		name   string
-	}{{day, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}, {time.Millisecond, "ms"}} {
+	}{{day, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}, {time.Millisecond, "ms"}}
+	for _, u := range units {
 		if s.Period == u.length {
 			return fmt.Sprintf("%d/%s", s.N, u.name)
 		}
@@ -106,22 +109,26 @@ func (s Spec) Compile() (Params, error) {
 }
 
 func (p Params) withDivisors() Params {
-	p.byN, p.byPeriod, p.byInterval = newDivisor(p.N), newDivisor(p.Period), newDivisor(p.Interval)
+	p.byN = newDivisor(p.N)
+	p.byPeriod = newDivisor(p.Period)
+	p.byInterval = newDivisor(p.Interval)
 	p.byCapacity = newDivisor(p.Capacity)
 	return p
 }
 
 func (s Spec) checkRate() error {
+	hasPeriod := s.Kind != Concurrent && s.Calendar != Month
 	switch {
 	case s.N < 0 || s.N > MaxN:
 		return errors.New("the count must be from 0 to 10^12")
-	case s.Kind != Concurrent && s.Calendar != Month && (s.Period < MinPeriod || s.Period > MaxPeriod):
+	case hasPeriod && (s.Period < MinPeriod || s.Period > MaxPeriod):
 		return errors.New("the period must be from 1 ms to 366 days")
 	}
 	return nil
 }
 
 func (s Spec) checkOptions(kind Kind) error {
+	dayOrMonth := s.Calendar == Month || s.Period == day
 	switch {
 	case kind > Concurrent || s.Unit > Tokens:
 		return errors.New("unknown algorithm or unit: use one of the named constants")
@@ -139,7 +146,7 @@ func (s Spec) checkOptions(kind Kind) error {
 		return fmt.Errorf("%s has no queue: drop it, or use leaky-bucket", kind)
 	case s.Queue != nil && (*s.Queue < 0 || *s.Queue > MaxN):
 		return errors.New("the queue must be from 0 to 10^12")
-	case s.Location != nil && (kind != FixedWindow || s.Calendar != Month && s.Period != day):
+	case s.Location != nil && (kind != FixedWindow || !dayOrMonth):
 		return errors.New("only a fixed window of one day or one month has a time zone: drop the zone")
 	}
 	return nil
@@ -147,15 +154,15 @@ func (s Spec) checkOptions(kind Kind) error {
 
 // derive fills in what follows from a valid rate.
 func (s Spec) derive(p *Params) error {
-	p.Period = ceilDiv(int64(max(s.Period, 0)), 1000)
+	p.Period = ceilMicros(int64(max(s.Period, 0)))
 	switch {
 	case s.Calendar == Month:
-		p.Calendar, p.Period, p.Location = Month, (31 * day).Microseconds(), time.UTC
-		if s.Location != nil {
-			p.Location = s.Location
-		}
+		p.Calendar = Month
+		p.Period = (31 * day).Microseconds()
+		p.Location = cmp.Or(s.Location, time.UTC)
 	case s.Location != nil && s.Location != time.UTC:
-		p.Calendar, p.Location = Day, s.Location
+		p.Calendar = Day
+		p.Location = s.Location
 	}
 	if p.N == 0 {
 		return nil
@@ -174,8 +181,9 @@ func (s Spec) derive(p *Params) error {
 		return errors.New("at this rate the burst or queue lasts over 5 years: make it smaller")
 	}
 	if p.Kind == GCRA || p.Kind == LeakyBucket {
-		p.Interval = ceilDiv(p.Period*1000, p.N)
-		if exceeds(p.Interval*p.N-p.Period*1000, 1000, p.Interval, p.N) {
+		p.Interval = ceilDiv(p.Period*nanosPerMicro, p.N)
+		lostToRounding := p.Interval*p.N - p.Period*nanosPerMicro
+		if exceeds(lostToRounding, 1000, p.Interval, p.N) {
 			return fmt.Errorf("%s counts whole nanoseconds, which would lower this rate by over 0.1%%: use token-bucket", p.Kind)
 		}
 	}
@@ -187,9 +195,11 @@ func (p Params) Share(instances int64) Params {
 	if p.N == 0 {
 		return p
 	}
-	p.N, p.Capacity, p.Queue = ceilDiv(p.N, instances), ceilDiv(p.Capacity, instances), ceilDiv(p.Queue, instances)
+	p.N = ceilDiv(p.N, instances)
+	p.Capacity = ceilDiv(p.Capacity, instances)
+	p.Queue = ceilDiv(p.Queue, instances)
 	if p.Interval != 0 {
-		p.Interval = ceilDiv(p.Period*1000, p.N)
+		p.Interval = ceilDiv(p.Period*nanosPerMicro, p.N)
 	}
 	return p.withDivisors()
 }

@@ -50,8 +50,8 @@ func (d *Decision) allowOnly(c *Charge) bool {
 	if l == nil || l.only == nil || l.only.Unit != algorithm.Requests || !c.Cost.valid() || cost < 1 || cost > l.only.Capacity {
 		return false
 	}
-	var next int64
-	retryAfter, remaining, reset := l.backend.local.TakeOneNext(l.only, c.Key, cost, &next)
+	taken := l.backend.local.TakeOne(l.only, c.Key, cost, true)
+	retryAfter, remaining, next, reset := taken.RetryAfter, taken.Remaining, taken.Next, taken.Reset
 	if d.RetryAfter = micros(retryAfter); retryAfter > 0 {
 		d.Outcome = Refused
 	}

@@ -82,7 +82,7 @@ func NewLimiter(c Config) (*Limiter, error) {
 		l.backend = NewBackend(nil, nil)
 		l.backend.private = true
 	}
-	if len(l.limits) == 1 && memory.Inline(l.limits[0]) && !l.backend.Shared() && !l.shadow && l.sink == nil {
+	if len(l.limits) == 1 && memory.CanTakeOne(l.limits[0]) && !l.backend.Shared() && !l.shadow && l.sink == nil {
 		l.only = l.limits[0]
 	}
 	return l, nil

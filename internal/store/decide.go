@@ -13,38 +13,33 @@ type Cell struct {
 // the stored state of the entries, and fills in the results. A slot taken from
 // a concurrency limit that had none gets generation as its ticket.
 func Decide(op Op, now, maxWait, generation int64, entries []Entry, cells []Cell) {
+	// Check every entry before any is charged.
 	for i := range entries {
-		e, c := &entries[i], &cells[i]
+		e, cell := &entries[i], &cells[i]
 		e.Result = Result{}
 		if op == Reset {
-			*c = Cell{Changed: true}
+			*cell = Cell{Changed: true}
 		}
-		if e.Limit.Advance(&c.State, now) {
-			c.Changed = true
+		if e.Limit.Advance(&cell.State, now) {
+			cell.Changed = true
 		}
 		if op == Take || op == Peek {
-			e.Check(&c.State, now, maxWait)
+			e.Check(&cell.State, now, maxWait)
 		}
 	}
-	admitted := op == Take && fits(entries, 0)
+
+	admitted := op == Take && groupFits(entries, 0)
 	for i := range entries {
-		e, c := &entries[i], &cells[i]
-		e.Charged = admitted && (e.Group == 0 || fits(entries, e.Group))
-		switch {
-		case (e.Charged || op == Adjust) && e.Cost > 0:
-			if e.Limit.Kind == algorithm.Concurrent && c.Used == 0 {
-				c.Part = generation
-			}
-			e.At, c.Changed = e.Limit.Add(&c.State, e.Cost), true
-		case op == Adjust && e.Cost < 0:
-			e.Limit.Refund(&c.State, -e.Cost, e.At)
-			c.Changed = true
+		e, cell := &entries[i], &cells[i]
+		e.Charged = admitted && (e.Group == 0 || groupFits(entries, e.Group))
+		if e.Charged || op == Adjust {
+			e.applyCost(cell, op, generation)
 		}
-		e.Describe(&c.State, now, maxWait)
+		e.Describe(&cell.State, now, maxWait)
 	}
 }
 
-func fits(entries []Entry, group int) bool {
+func groupFits(entries []Entry, group int) bool {
 	for i := range entries {
 		if entries[i].Group == group && entries[i].Outcome != Allowed {
 			return false
@@ -53,24 +48,37 @@ func fits(entries []Entry, group int) bool {
 	return true
 }
 
+// applyCost charges the entry's cost to cell, or refunds it if it is negative.
+func (e *Entry) applyCost(cell *Cell, op Op, generation int64) {
+	switch {
+	case e.Cost > 0:
+		e.Limit.StartGeneration(&cell.State, generation)
+		e.At = e.Limit.Add(&cell.State, e.Cost)
+		cell.Changed = true
+	case e.Cost < 0 && op == Adjust:
+		e.Limit.Refund(&cell.State, -e.Cost, e.At)
+		cell.Changed = true
+	}
+}
+
 // Check sets Outcome, RetryAfter and Delay from a state advanced to now.
 func (e *Entry) Check(s *algorithm.State, now, maxWait int64) {
 	if e.Need == 0 {
 		return
 	}
-	if wait := e.Limit.Wait(s, e.Need, maxWait); wait > 0 {
-		e.Outcome, e.RetryAfter = Refused, wait+s.Last-now
-	} else if delay := e.Limit.Delay(s); delay > 0 {
-		e.Delay = delay + s.Last - now
+	wait := e.Limit.Wait(s, e.Need, maxWait)
+	if wait > 0 {
+		e.Outcome = Refused
+		e.RetryAfter = s.FromNow(wait, now)
+		return
 	}
+	e.Delay = s.FromNow(e.Limit.Delay(s), now)
 }
 
 // Describe sets Remaining, Next and Reset from the state that the call left.
 func (e *Entry) Describe(s *algorithm.State, now, maxWait int64) {
 	e.Remaining = e.Limit.Remaining(s, maxWait)
-	if e.Next = e.Limit.Next(s, e.Remaining, maxWait); e.Next > 0 {
-		e.Next += s.Last - now
-	}
+	e.Next = s.FromNow(e.Limit.Next(s, e.Remaining, maxWait), now)
 	e.Reset = s.Fresh
 	if s.Fresh == algorithm.Never {
 		e.Reset = now + algorithm.SlotHint

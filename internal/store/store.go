@@ -10,7 +10,8 @@ import (
 	"github.com/sluice/sluice/internal/algorithm"
 )
 
-// Store keeps the state of limits.
+// Store keeps the state of limits. It has one method, so that every store gives
+// the same atomic step; the price is that a call is stated whole, as data.
 type Store interface {
 	// Apply does op to the entries as one atomic step and fills in each Result.
 	// No two entries name the same state. maxWait is how many microseconds the
@@ -58,7 +59,8 @@ func NewLimit(scope string, spec algorithm.Spec) (*Limit, error) {
 	}
 	l := &Limit{Params: params, Scope: scope, Name: spec.LimitName(), Unit: spec.Unit, Window: spec.Window()}
 	h := fnv.New64a()
-	_, _ = h.Write(append([]byte{byte(l.Kind), byte(len(l.Name))}, l.Name+scope...))
+	_, _ = h.Write([]byte{byte(l.Kind), byte(len(l.Name))})
+	_, _ = h.Write([]byte(l.Name + scope))
 	l.ID = h.Sum64()
 	return l, nil
 }

@@ -5,42 +5,44 @@ import (
 	"time"
 )
 
-// clock gives Unix time for the price of one monotonic reading, which is about
-// half that of time.Now. It looks at the wall clock once a second.
+// clock sees a step of the wall clock up to a second late. In return it gives
+// Unix time for one monotonic reading, at about half the price of time.Now.
 type clock struct {
-	given   func() time.Time
-	base    time.Time
-	offset  atomic.Int64 // the Unix nanoseconds of base, by today's wall clock
-	recheck atomic.Int64
+	custom    func() time.Time // replaces the system clock, if set
+	base      time.Time
+	baseUnix  atomic.Int64 // the Unix nanoseconds of base, by today's wall clock
+	nextCheck atomic.Int64 // nanoseconds after base
 }
 
-func (c *clock) start(given func() time.Time) {
-	c.given, c.base = given, time.Now()
-	c.offset.Store(c.base.UnixNano())
+func (c *clock) start(custom func() time.Time) {
+	c.custom = custom
+	c.base = time.Now()
+	c.baseUnix.Store(c.base.UnixNano())
 }
 
 // now is in Unix microseconds.
 func (c *clock) now() int64 {
-	if c.given != nil {
-		return max(c.given().UnixMicro(), 0)
+	if c.custom != nil {
+		return max(c.custom().UnixMicro(), 0)
 	}
 	elapsed := int64(time.Since(c.base))
-	if elapsed >= c.recheck.Load() {
-		c.follow(elapsed)
+	if elapsed >= c.nextCheck.Load() {
+		c.nextCheck.Store(elapsed + int64(time.Second))
+		c.followWallClock()
 	}
-	return int64(uint64(c.offset.Load()+elapsed) / 1000)
+	return int64(uint64(c.baseUnix.Load()+elapsed) / 1000)
 }
 
-func (c *clock) follow(elapsed int64) {
-	c.recheck.Store(elapsed + int64(time.Second))
+// followWallClock corrects baseUnix if the wall clock has been set.
+func (c *clock) followWallClock() {
 	before := time.Since(c.base)
-	wall := time.Now()
+	wall := time.Now().UnixNano()
 	after := time.Since(c.base)
-	// The two clocks cannot be read at one instant, so only an offset outside
+	// The two clocks cannot be read at one instant, so only a difference outside
 	// what these readings allow is a step of the wall clock.
 	const slack = time.Millisecond
-	implied := time.Duration(wall.UnixNano() - c.offset.Load())
-	if implied < before-slack || implied > after+slack {
-		c.offset.Store(wall.UnixNano() - int64(after))
+	wallElapsed := time.Duration(wall - c.baseUnix.Load())
+	if wallElapsed < before-slack || wallElapsed > after+slack {
+		c.baseUnix.Store(wall - int64(after))
 	}
 }

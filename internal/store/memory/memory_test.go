@@ -48,9 +48,10 @@ func TestTakeOneDecidesLikeApply(t *testing.T) {
 		for i := range 2000 {
 			now = now.Add(time.Duration(rng.Int64N(9e9)-3e9) / 3 * time.Duration(1+i%2*2))
 			cost := 1 + rng.Int64N(7)
-			retry, remaining, reset := one.TakeOne(l, "key", cost)
-			if want := take(many, l, "key", cost); retry != want.RetryAfter || remaining != want.Remaining || reset != want.Reset {
-				t.Fatalf("%s, call %d: got %d, %d, %d, want %+v", kind, i, retry, remaining, reset, want)
+			got := one.TakeOne(l, "key", cost, true)
+			want := take(many, l, "key", cost)
+			if got != (memory.Taken{RetryAfter: want.RetryAfter, Remaining: want.Remaining, Next: want.Next, Reset: want.Reset}) {
+				t.Fatalf("%s, call %d: got %+v, want %+v", kind, i, got, want)
 			}
 		}
 	}
@@ -65,7 +66,7 @@ func TestNoLiveStateIsLostBelowTheCap(t *testing.T) {
 		now = now.Add(time.Millisecond)
 		take(s, long, strconv.Itoa(i), int64(1+i%4))
 		for j := range 3 {
-			s.TakeOne(short, strconv.Itoa(3*i+j), 1)
+			s.TakeOne(short, strconv.Itoa(3*i+j), 1, false)
 		}
 	}
 	for i := range keys {
@@ -112,8 +113,8 @@ func TestAFloodAtTheCapFreesNoSpentQuotaAndNoSlot(t *testing.T) {
 		for g := range 4 {
 			wg.Go(func() {
 				for i := range 20_000 {
-					if key := strconv.Itoa(4*i + g); memory.Inline(l) && g%2 == 0 {
-						s.TakeOne(l, key, 1)
+					if key := strconv.Itoa(4*i + g); memory.CanTakeOne(l) && g%2 == 0 {
+						s.TakeOne(l, key, 1, false)
 					} else {
 						take(s, l, key, 1)
 					}
@@ -138,7 +139,7 @@ func TestIdleKeysGiveTheirMemoryBack(t *testing.T) {
 		bucket, log := limit(t, 1, time.Minute, algorithm.GCRA), limit(t, 1, time.Minute, algorithm.SlidingLog)
 		for round := range 2 {
 			for i := range 20_000 {
-				s.TakeOne(bucket, strconv.Itoa(i), 1)
+				s.TakeOne(bucket, strconv.Itoa(i), 1, false)
 				take(s, log, strconv.Itoa(i), 1)
 			}
 			time.Sleep(59 * time.Second)
@@ -156,7 +157,7 @@ func TestIdleKeysGiveTheirMemoryBack(t *testing.T) {
 func TestAStoreInUseIsCollectedWithoutClosing(t *testing.T) {
 	collected := make(chan struct{})
 	s := memory.New(memory.Options{})
-	s.TakeOne(limit(t, 1, time.Hour, algorithm.GCRA), "key", 1)
+	s.TakeOne(limit(t, 1, time.Hour, algorithm.GCRA), "key", 1, false)
 	runtime.AddCleanup(s, func(c chan struct{}) { close(c) }, collected)
 	for timeout := time.After(time.Minute); ; {
 		runtime.GC()
@@ -175,7 +176,7 @@ func TestTheDefaultCapHoldsMillionsOfKeys(t *testing.T) {
 	s, l := memory.New(memory.Options{MaxBytes: memory.DefaultMaxBytes / 64, Clock: stopped}), limit(t, 1, time.Hour, algorithm.TokenBucket)
 	const keys = 4_000_000 / 64
 	for i := range keys {
-		s.TakeOne(l, strconv.Itoa(i), 1)
+		s.TakeOne(l, strconv.Itoa(i), 1, false)
 	}
 	if stats := s.Stats(); stats.Keys != keys || stats.Bytes > 48*keys {
 		t.Errorf("got %+v, want %d keys in at most 48 bytes each", stats, keys)

@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"slices"
 	"time"
 	"weak"
 
@@ -10,159 +9,125 @@ import (
 
 const (
 	// A table is rebuilt 70% full and grows at 85%: 38 to 46 bytes a state.
-	restLoad, fullLoad = 70, 85
-	stateBytes         = slotBytes*100/restLoad + 1
+	rebuiltLoad = 70
+	maxLoad     = 85
+	stateBytes  = slotBytes*100/rebuiltLoad + 1
 	// Up to smallTable states, and far below the cap, a table is kept between a
-	// quarter and half full, where probes are shortest.
+	// quarter and half full, where searches are shortest.
 	smallTable = 1024
-	// trimTo is the percentage of the cap that trim leaves in use: low enough
-	// for every table to grow once.
-	trimTo = 80
 )
 
-// makeRoom gives the locked shard room for n more states. It reports false,
-// unless forced, if that would pass the cap.
-func (s *Store) makeRoom(sh *shard, n int, force bool) bool {
-	s.sweep(sh, s.clock.now(), nil)
-	// Without this margin, a table that is nearly all live would be swept on every insert.
-	if sh.count+n <= sh.limit-sh.limit/8 {
+// growth says how far a table may grow.
+type growth bool
+
+const (
+	withinCap growth = false
+	pastCap   growth = true
+)
+
+// makeRoomLocked gives the shard room for n more states, and reports whether it could.
+func (s *Store) makeRoomLocked(sh *shard, n int, allowed growth) bool {
+	s.sweepLocked(sh, s.clock.now())
+	// Without a margin, a table that is nearly all live would be swept on every insert.
+	margin := sh.maxCount / 8
+	if sh.count+n <= sh.maxCount-margin {
 		return true
 	}
-	size, limit := s.sizeFor(sh.count + n)
-	if !force && s.bytes.Load()+int64(size-len(sh.slots))*slotBytes > s.maxBytes {
+	size, maxCount := s.sizeFor(sh.count + n)
+	addedBytes := int64(size-len(sh.slots)) * slotBytes
+	if allowed == withinCap && s.bytes.Load()+addedBytes > s.maxBytes {
 		return false
 	}
-	s.resize(sh, size, limit)
-	if s.clock.given == nil && !s.tidying.Swap(true) {
-		tidyAfter(weak.Make(s), time.Second)
-	}
+	s.resizeLocked(sh, size, maxCount)
+	s.scheduleSweep(time.Second)
 	return true
 }
 
-func (s *Store) sizeFor(count int) (size, limit int) {
+// sizeFor is the number of slots in a new table for count states, and the count
+// at which that table is full.
+func (s *Store) sizeFor(count int) (size, maxCount int) {
 	if count == 0 {
 		return 0, 0
 	}
-	if count <= smallTable && s.bytes.Load()+int64(count)*4*slotBytes*shardCount < s.maxBytes/8 {
+	sparseBytes := int64(4*count) * slotBytes * shardCount
+	if count <= smallTable && s.bytes.Load()+sparseBytes < s.maxBytes/8 {
 		return 4 * count, 2 * count
 	}
-	size = count*100/restLoad + 4
-	return size, size * fullLoad / 100
+	size = count*100/rebuiltLoad + 4
+	return size, size * maxLoad / 100
 }
 
-func (s *Store) resize(sh *shard, size, limit int) {
+func (s *Store) resizeLocked(sh *shard, size, maxCount int) {
 	old := sh.slots
-	sh.slots, sh.limit = make([]slot, size), limit
+	sh.slots = make([]slot, size)
+	sh.maxCount = maxCount
 	s.bytes.Add(int64(size-len(old)) * slotBytes)
 	for i := range old {
-		if old[i].tag != 0 {
-			*sh.find(old[i].tag & hashMask) = old[i]
+		if !old[i].isEmpty() {
+			*sh.findLocked(old[i].tag.id()) = old[i]
 		}
 	}
-	if sh.logs != nil && len(*sh.logs) < cap(*sh.logs)*3/5 {
-		*sh.logs = slices.Clone(*sh.logs)
-	}
+	sh.shrinkLogsLocked()
 }
 
-// sweep drops the fresh states of a locked shard, and those that evict picks.
-func (s *Store) sweep(sh *shard, now int64, evict func(*slot) bool) {
-	if now < sh.soonest && evict == nil {
+// sweepLocked drops the states that are fresh at now.
+func (s *Store) sweepLocked(sh *shard, now int64) {
+	if now < sh.firstFresh {
 		return
 	}
-	sh.soonest = algorithm.Never
-	for i := 0; i < len(sh.slots); i++ {
+	s.dropLocked(sh, func(at *slot) bool {
+		_, fresh := at.times()
+		return fresh <= now
+	})
+}
+
+// dropLocked drops the states for which unwanted is true.
+func (s *Store) dropLocked(sh *shard, unwanted func(*slot) bool) {
+	sh.firstFresh = algorithm.Never
+	for i := range sh.slots {
 		at := &sh.slots[i]
-		if at.tag == 0 {
-			continue
-		}
-		if _, fresh := at.times(); fresh > now {
-			if evict == nil || !evict(at) {
-				sh.soonest = min(sh.soonest, fresh)
-				continue
+		// A removal may move another state into this slot.
+		for !at.isEmpty() && unwanted(at) {
+			if at.tag.class() == logged {
+				s.dropLogLocked(sh, at)
 			}
-			s.evicted.Add(1)
+			sh.removeLocked(i)
 		}
-		if at.tag&classMask == logged {
-			s.dropLog(sh, at)
+		if !at.isEmpty() {
+			_, fresh := at.times()
+			sh.firstFresh = min(sh.firstFresh, fresh)
 		}
-		sh.remove(i)
-		i-- // another state may have moved here
 	}
 }
 
-// tidyAfter returns the memory of idle keys. The timer holds the store weakly
-// and stops once it is empty, so there is nothing to close.
-func tidyAfter(ref weak.Pointer[Store], delay time.Duration) {
-	time.AfterFunc(delay, func() {
-		s := ref.Value()
-		if s == nil {
-			return
-		}
-		start := time.Now()
-		s.tidying.Store(false)
-		s.eachShard(func(sh *shard) {
-			s.sweep(sh, s.clock.now(), nil)
-			if size, limit := s.sizeFor(sh.count); size < len(sh.slots)/2 || size == 0 {
-				s.resize(sh, size, limit)
-			}
-		})
-		if s.bytes.Load() > 0 && !s.tidying.Swap(true) {
-			// The pause keeps tidying near 1% of a core, however large the store.
-			tidyAfter(ref, time.Second+min(100*time.Since(start), 10*time.Second))
-		}
-	})
-}
-
-// trim evicts the states with the least used share of capacity, over the whole
-// store, until it is well below the cap. The caller holds no shard.
-func (s *Store) trim() {
-	if !s.trimming.TryLock() {
-		// Wait for the trim that is under way, in place of making another.
-		s.trimming.Lock()
-		defer s.trimming.Unlock()
+// scheduleSweep calls sweepIdle after delay, unless a call is pending. The timer
+// holds the store weakly and stops once it is empty, so there is nothing to close.
+func (s *Store) scheduleSweep(delay time.Duration) {
+	if s.clock.custom != nil || s.sweepPending.Swap(true) {
 		return
 	}
-	defer s.trimming.Unlock()
-
-	now := s.clock.now()
-	var weights [maxShare + 2]int64
-	excess := -s.maxBytes / 100 * trimTo
-	s.eachShard(func(sh *shard) {
-		s.sweep(sh, now, nil)
-		for i := range sh.slots {
-			if at := &sh.slots[i]; at.tag != 0 {
-				weights[at.shareAt(now)] += sh.weight(at)
-				excess += sh.weight(at)
-			}
-		}
-	})
-	// Every share below the threshold goes, and of the threshold's own an even part.
-	threshold := 0
-	for ; threshold < maxShare && weights[threshold] < excess; threshold++ {
-		excess -= weights[threshold]
-	}
-	part, due := float64(excess)/float64(max(weights[threshold], 1)), 0.0
-	s.eachShard(func(sh *shard) {
-		s.sweep(sh, now, func(at *slot) bool {
-			if share := at.shareAt(now); share != threshold {
-				return share < threshold
-			}
-			weight := float64(sh.weight(at))
-			if due += part * weight; due <= 0 {
-				return false
-			}
-			due -= weight
-			return true
-		})
-		if size, limit := s.sizeFor(sh.count); size < len(sh.slots) {
-			s.resize(sh, size, limit)
+	ref := weak.Make(s)
+	time.AfterFunc(delay, func() {
+		if alive := ref.Value(); alive != nil {
+			alive.sweepIdle()
 		}
 	})
 }
 
-func (sh *shard) weight(at *slot) int64 {
-	if at.tag&classMask == logged {
-		return stateBytes + sh.logOf(at).bytes
+// sweepIdle gives back the memory of keys that are no longer in use.
+func (s *Store) sweepIdle() {
+	start := time.Now()
+	s.sweepPending.Store(false)
+	s.eachShard(func(sh *shard) {
+		s.sweepLocked(sh, s.clock.now())
+		size, maxCount := s.sizeFor(sh.count)
+		if size == 0 || size < len(sh.slots)/2 {
+			s.resizeLocked(sh, size, maxCount)
+		}
+	})
+	if s.bytes.Load() > 0 {
+		// The pause keeps sweeping near 1% of a core, however large the store.
+		pause := min(100*time.Since(start), 10*time.Second)
+		s.scheduleSweep(time.Second + pause)
 	}
-	return stateBytes
 }

@@ -1,38 +1,48 @@
--- The fixed window counts `used` in the window that ends `part` after `last`.
--- Each new window pays off n of any debt.
+-- The fixed window:
+--
+--   at the end of each window, count = max(count - n, 0)
+--   a need fits when count + need <= n
+--
+-- The open window ends `left` after `last`. While none is open, `left` is 0.
 
 kinds[3] = function(n, period, _, need, ticket, ends)
-  -- paidOff is when `used` is paid off, if the present window has this ending.
-  local function paidOff(used, ending)
-    for _ = n + 1, used, n do
+  local maxUsed = MAX_USE * n
+
+  -- paidOff is when a count is paid off, if the present window has this ending.
+  local function paidOff(count, ending)
+    while count > n do
+      count = count - n
       ending = windowEnd(ending, period, ends)
     end
     return ending
   end
 
-  return function(used, part, last, fresh, at, cost, rebased)
-    local most, ending = MAX_USE * n, last + part
-    if used > most then used = most end
-    if rebased then
+  return function(count, left, last, fresh, at, cost, setBack)
+    local ending = last + left
+    if count > maxUsed then count = maxUsed end
+    if setBack then
       ending = windowEnd(at, period, ends)
-      fresh = paidOff(used, ending)
+      fresh = paidOff(count, ending)
     end
 
-    -- advance
-    while ending <= at and used > 0 do
-      used, ending = used > n and used - n or 0, windowEnd(ending, period, ends)
+    -- Advance.
+    while ending <= at and count > 0 do
+      count = count > n and count - n or 0
+      ending = windowEnd(ending, period, ends)
     end
-    if used == 0 then ending, fresh = at, at end
+    if count == 0 then ending, fresh = at, at end
 
-    -- wait
-    local fits = used + need <= n
-    if cost == 0 or cost < 0 and ticket ~= ending then return fits, used, ending - at, fresh end
+    local fits = count + need <= n
+    local lateRefund = cost < 0 and ticket ~= ending
+    if cost == 0 or lateRefund then return fits, count, ending - at, fresh end
 
-    -- add or refund
+    -- Add, or refund.
     if ending == at then ending = windowEnd(at, period, ends) end
-    used = used + cost
-    if used <= 0 then return fits, 0, 0, at end
-    if used > most then used = most end
-    return fits, used, ending - at, used > n and paidOff(used, ending) or ending
+    count = count + cost
+    if count <= 0 then return fits, 0, 0, at end
+    if count > maxUsed then count = maxUsed end
+    fresh = ending
+    if count > n then fresh = paidOff(count, ending) end
+    return fits, count, ending - at, fresh
   end
 end

@@ -1,15 +1,22 @@
--- GCRA keeps the instant at which all admitted cost is paid off: `part`
--- nanoseconds before `fresh`. Spans of nanoseconds can pass 2^53, so each is a
--- pair of microseconds and nanoseconds.
+-- GCRA:
+--
+--   backlog = max(paidOff - at, 0)
+--   a need fits when backlog + need * interval <= capacity * interval
+--
+-- paidOff lies `early` nanoseconds before `fresh`. Spans of nanoseconds can pass
+-- 2^53, so each is a pair of microseconds and nanoseconds.
 
--- owesAtMost compares what is owed, `ahead` microseconds less `part`, with a span.
-local function owesAtMost(ahead, part, micros, nanos)
-  return ahead - micros <= (part + nanos >= 1000 and 1 or 0)
+-- backlogAtMost compares the backlog, `ahead` microseconds less `early`
+-- nanoseconds, with a span.
+local function backlogAtMost(ahead, early, micros, nanos)
+  local carry = early + nanos >= 1000 and 1 or 0
+  return ahead - micros <= carry
 end
 
--- The detail is the interval, and the most that may be owed for the need to fit.
+-- The detail is the interval, and the longest backlog at which the need fits.
 kinds[2] = function(_, _, capacity, _, _, detail)
-  local intervalMicros, intervalNanos, roomMicros, roomNanos = unpackFrom('<I6I2I7I2', detail)
+  local intervalMicros, intervalNanos, allowedMicros, allowedNanos = unpackFrom('<I6I2I7I2', detail)
+  local maxUsed = MAX_USE * capacity
 
   -- span is the time in which a cost is paid off.
   local function span(cost)
@@ -17,25 +24,24 @@ kinds[2] = function(_, _, capacity, _, _, detail)
     return cost * intervalMicros + micros, nanos
   end
 
-  return function(_, part, _, fresh, at, cost)
+  return function(_, early, _, fresh, at, cost)
     local ahead = fresh - at
-    local fits = owesAtMost(ahead, part, roomMicros, roomNanos)
+    local fits = backlogAtMost(ahead, early, allowedMicros, allowedNanos)
     if cost < 0 then -- refund
       local micros, nanos = span(-cost)
-      if owesAtMost(ahead, part, micros, nanos) then return fits, 0, 0, at end
-      fresh, part = fresh - micros, part + nanos
-      if part >= 1000 then fresh, part = fresh - 1, part - 1000 end
-    elseif cost > 0 then -- add, up to the most debt
-      local micros, nanos
-      if owesAtMost(ahead, part, span(MAX_USE * capacity - cost)) then
-        micros, nanos = span(cost)
-        fresh, part = fresh + micros, part - nanos
-      else
-        micros, nanos = span(MAX_USE * capacity)
-        if owesAtMost(ahead, part, micros, nanos) then fresh, part = at + micros, -nanos end
+      if backlogAtMost(ahead, early, micros, nanos) then return fits, 0, 0, at end
+      fresh, early = fresh - micros, early + nanos
+      if early >= 1000 then fresh, early = fresh - 1, early - 1000 end
+    elseif cost > 0 then -- add
+      if backlogAtMost(ahead, early, span(maxUsed - cost)) then
+        local micros, nanos = span(cost)
+        fresh, early = fresh + micros, early - nanos
+      else -- stop at the most debt, unless a slower limit left more than that
+        local micros, nanos = span(maxUsed)
+        if backlogAtMost(ahead, early, micros, nanos) then fresh, early = at + micros, -nanos end
       end
-      if part < 0 then fresh, part = fresh + 1, part + 1000 end
+      if early < 0 then fresh, early = fresh + 1, early + 1000 end
     end
-    return fits, 0, part, fresh
+    return fits, 0, early, fresh
   end
 end

@@ -1,6 +1,11 @@
--- The sliding log has one row for each instant at which it admitted cost,
--- oldest first. `part` is the running sum before the first row and `used` the
--- cost of them all. Debt is dated into the future, n to a period.
+-- The sliding log:
+--
+--   used = the cost of the rows later than at - period
+--   a need fits when used + need <= n
+--
+-- It has one row for each instant at which it admitted cost, oldest first. `part`
+-- is the running sum before the first row. Debt is dated into the future, n to a
+-- period. logkey.lua reads and writes the rows.
 
 local MAX_LOG = 2 ^ 20
 
@@ -10,7 +15,12 @@ local function logSearch(s, column, bound)
   local low, high, step = s.first, s.final + 1, 0
   while low < high do
     local i = min(low + step, math.floor((low + high) / 2))
-    if column(s, i) > bound then high = i else low, step = i + 1, step * 2 + 1 end
+    if column(s, i) > bound then
+      high = i
+    else
+      low = i + 1
+      step = step * 2 + 1
+    end
   end
   return low
 end
@@ -22,12 +32,14 @@ end
 
 local function logAdvance(s, at)
   local first = logAfter(s, at - s.period)
-  local gone = logSum(s, first - 1)
-  s.used, s.part, s.first = s.used - gone, (s.part + gone) % SUMS, first
+  local expired = logSum(s, first - 1)
+  s.used = s.used - expired
+  s.part = (s.part + expired) % SUMS
+  s.first = first
 end
 
--- live drops the rows of a state that advance has found fresh.
-local function live(s)
+-- clearIfFresh drops the rows of a state that advance has found fresh.
+local function clearIfFresh(s)
   if s.used == 0 and s.final > 0 then logClear(s) end
 end
 
@@ -35,8 +47,8 @@ local function logFits(s)
   return s.used + s.need <= s.n
 end
 
--- logShift changes the cost of row i by delta.
-local function logShift(s, i, delta)
+-- addToRow changes the cost of row i by delta.
+local function addToRow(s, i, delta)
   touch(s, i)
   s.used = s.used + delta
   for j = i, s.final do
@@ -57,28 +69,31 @@ local function logInsert(s, at, cost)
     for j = s.final, i, -1 do
       s.ats[j + 1], s.sums[j + 1] = s.ats[j], s.sums[j]
     end
-    s.ats[i], s.sums[i], s.final = at + s.shift, s.part + logSum(s, i - 1), s.final + 1
+    s.sums[i] = s.part + logSum(s, i - 1)
+    s.ats[i] = at + s.shift
+    s.final = s.final + 1
   end
-  logShift(s, i, cost)
+  addToRow(s, i, cost)
 end
 
 local function logAdd(s, cost)
-  live(s)
+  clearIfFresh(s)
   cost = min(cost, s.most - s.used)
   while cost > 0 do
-    local chunk = min(cost, s.n - s.used % s.n)
-    logInsert(s, s.last + math.floor(s.used / s.n) * s.period, chunk)
-    cost = cost - chunk
+    local fullPeriods = math.floor(s.used / s.n)
+    local portion = min(cost, s.n - s.used % s.n)
+    logInsert(s, s.last + fullPeriods * s.period, portion)
+    cost = cost - portion
   end
   s.fresh = s.used > 0 and logAt(s, s.final) + s.period or s.last
 end
 
 local function logRefund(s, amount)
-  live(s)
+  clearIfFresh(s)
   local i = logAfter(s, s.ticket) - 1
   if i < s.first or logAt(s, i) ~= s.ticket then return end
   local cost = logSum(s, i) - logSum(s, i - 1)
-  logShift(s, i, -min(amount, cost))
+  addToRow(s, i, -min(amount, cost))
   if amount >= cost then
     for j = i, s.final - 1 do
       s.ats[j], s.sums[j] = s.ats[j + 1], s.sums[j + 1]

@@ -1,30 +1,40 @@
--- The token bucket lacks `used` whole tokens and part/period of another.
+-- The token bucket:
+--
+--   debt(at) = max(debt(last) - (at - last) * n / period, 0)
+--   a need fits when debt + need <= capacity
+--
+-- The debt is `tokens`, and fraction/period of one more.
 
 kinds[1] = function(n, period, capacity, need)
-  return function(used, part, last, fresh, at, cost)
-    local most = MAX_USE * capacity
+  local maxUsed = MAX_USE * capacity
 
-    -- advance
-    if part >= period then part = period - 1 end
-    if used >= most then used, part = most, 0 end
+  return function(tokens, fraction, last, fresh, at, cost)
+    -- The state may have been written under a longer period or a larger burst.
+    if fraction >= period then fraction = period - 1 end
+    if tokens >= maxUsed then tokens, fraction = maxUsed, 0 end
+
+    -- Advance. The first product is rounded, so it only rules out a quotient
+    -- that is too large for mulDiv.
     local elapsed = at - last
-    if elapsed * n > 2 * (used + 1) * period then -- rounded, so it only rules out a huge quotient
-      used = -1
+    if elapsed * n > 2 * (tokens + 1) * period then
+      tokens = -1
     elseif elapsed > 0 then
-      local whole, rest = mulDiv(elapsed, n, 0, period)
-      used, part = used - whole, part - rest
-      if part < 0 then used, part = used - 1, part + period end
+      local paidTokens, paidFraction = mulDiv(elapsed, n, 0, period)
+      tokens = tokens - paidTokens
+      fraction = fraction - paidFraction
+      if fraction < 0 then tokens, fraction = tokens - 1, fraction + period end
     end
-    if used < 0 then used, part, fresh = 0, 0, at end
+    if tokens < 0 then tokens, fraction, fresh = 0, 0, at end
 
-    -- wait
-    local short = used + need - capacity
-    local fits = short < 0 or short == 0 and part == 0
-    if cost == 0 then return fits, used, part, fresh end
+    local excess = tokens + need - capacity
+    local fits = excess < 0 or (excess == 0 and fraction == 0)
+    if cost == 0 then return fits, tokens, fraction, fresh end
 
-    -- add or refund
-    used = used + cost
-    if used < 0 then used, part = 0, 0 elseif used >= most then used, part = most, 0 end
-    return fits, used, part, at + mulDiv(used, period, part + n - 1, n)
+    -- Add, or refund.
+    tokens = tokens + cost
+    if tokens < 0 then tokens, fraction = 0, 0 end
+    if tokens >= maxUsed then tokens, fraction = maxUsed, 0 end
+    local refillTime = mulDiv(tokens, period, fraction + n - 1, n)
+    return fits, tokens, fraction, at + refillTime
   end
 end
