@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 // Every limiter gets 60 an hour with a burst that no run exhausts. So each call
@@ -43,7 +44,7 @@ func contenders() []contender {
 	own := func(a sluice.Algorithm) func(*testing.B, int, int) allowFunc {
 		return func(b *testing.B, perHour, burst int) allowFunc {
 			lim, err := sluice.New("bench", sluice.PerHour(int64(perHour)).Burst(int64(burst)).Using(a))
-			check(b, err)
+			assert.NoError(b, err)
 			return func(key string) bool { d, _ := lim.Allow(ctx, key); return d.Allowed }
 		}
 	}
@@ -62,24 +63,17 @@ func contenders() []contender {
 		}},
 		{"sethvargo", func(b *testing.B, _, burst int) allowFunc {
 			store, err := memorystore.New(&memorystore.Config{Tokens: uint64(burst), Interval: time.Hour})
-			check(b, err)
-			b.Cleanup(func() { check(b, store.Close(ctx)) })
+			assert.NoError(b, err)
+			b.Cleanup(func() { assert.NoError(b, store.Close(ctx)) })
 			return func(key string) bool { _, _, _, ok, _ := store.Take(ctx, key); return ok }
 		}},
 		{"throttled", func(b *testing.B, perHour, burst int) allowFunc {
 			store, err := memstore.NewCtx(0)
-			check(b, err)
+			assert.NoError(b, err)
 			lim, err := throttled.NewGCRARateLimiterCtx(store, throttled.RateQuota{MaxRate: throttled.PerHour(perHour), MaxBurst: burst})
-			check(b, err)
+			assert.NoError(b, err)
 			return func(key string) bool { limited, _, _ := lim.RateLimitCtx(ctx, key, 1); return !limited }
 		}},
-	}
-}
-
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
 	}
 }
 
@@ -157,7 +151,7 @@ func BenchmarkBytesPerKey(b *testing.B) {
 func BenchmarkStacked(b *testing.B) {
 	keys := makeKeys(10_000)
 	lim, err := sluice.New("bench", sluice.PerHour(perHour).Burst(burst), sluice.PerDay(burst))
-	check(b, err)
+	assert.NoError(b, err)
 	i := 0
 	for b.Loop() {
 		d, _ := lim.Allow(context.Background(), keys[i%len(keys)])
@@ -173,7 +167,7 @@ func BenchmarkNewKeys(b *testing.B) {
 	keys := makeKeys(1_000_000)
 	for b.Loop() {
 		lim, err := sluice.New("bench", sluice.PerHour(perHour))
-		check(b, err)
+		assert.NoError(b, err)
 		for _, key := range keys {
 			d, _ := lim.Allow(context.Background(), key)
 			if !d.Allowed {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 func clockTests() map[string]func(*scene) {
@@ -17,7 +18,7 @@ func clockTests() map[string]func(*scene) {
 					s.at(at)
 					admitted += s.passes(l, 1)
 				}
-				equal(s, kind.String(), admitted, 1)
+				assert.Equal(s, kind.String(), admitted, 1)
 			}
 			s.at(9 * sec)
 			s.refuses(s.limiter("a", s.spec("1/s", algorithm.TokenBucket)), 1, 2*sec)
@@ -29,7 +30,7 @@ func clockTests() map[string]func(*scene) {
 				s.admits(l, 10)
 				s.pass(-time.Hour)
 				r := s.reserve(0, charge(l, 1))
-				equal(s, kind.String()+" is refused for a period at most", r.Outcome == engine.Refused && r.RetryAfter <= time.Minute, true)
+				assert.Equal(s, kind.String()+" is refused for a period at most", r.Outcome == engine.Refused && r.RetryAfter <= time.Minute, true)
 				s.pass(r.RetryAfter - us)
 				s.refuses(l, 1, us)
 				s.pass(us)
@@ -53,9 +54,9 @@ func clockTests() map[string]func(*scene) {
 				spec := s.spec(c.rate, algorithm.Default)
 				var err error
 				spec.Location, err = time.LoadLocation(c.zone)
-				s.must(err)
+				assert.NoError(s, err)
 				spent, err := time.Parse(time.RFC3339, c.spent)
-				s.must(err)
+				assert.NoError(s, err)
 				s.set(spent)
 				l := s.limiter(c.spent, spec)
 				s.admits(l, 5)
@@ -68,7 +69,7 @@ func clockTests() map[string]func(*scene) {
 		},
 		"debt follows the calendar too": func(s *scene) {
 			l := s.limiter("a", s.spec("10/month", algorithm.Default))
-			s.must(s.admits(l, 1).Settle(s.Context(), charge(l, 25)))
+			assert.NoError(s, s.admits(l, 1).Settle(s.Context(), charge(l, 25)))
 			may := time.Date(2031, time.May, 1, 0, 0, 0, 0, time.UTC)
 			s.refuses(l, 1, may.Sub(origin()))
 			s.set(may)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 func slots(n int64) algorithm.Spec { return algorithm.Spec{N: n, Kind: algorithm.Concurrent} }
@@ -37,13 +38,13 @@ func countingTests() map[string]func(*scene) {
 					})
 				}
 				wg.Wait()
-				equal(s, l.Limits()[0].Kind.String(), [2]int64{admitted.Load(), refused.Load()}, [2]int64{5, 95})
+				assert.Equal(s, l.Limits()[0].Kind.String(), [2]int64{admitted.Load(), refused.Load()}, [2]int64{5, 95})
 			}
 		},
 		"usage carries over when the limit changes": func(s *scene) {
 			for _, kind := range []algorithm.Kind{algorithm.TokenBucket, algorithm.FixedWindow, algorithm.SlidingLog, algorithm.SlidingCounter} {
-				equal(s, "of 10", s.passes(s.limiter("raised", s.spec("10/h", kind)), 50), 10)
-				equal(s, "of 20", s.passes(s.limiter("raised", s.spec("20/h", kind)), 50), 10)
+				assert.Equal(s, "of 10", s.passes(s.limiter("raised", s.spec("10/h", kind)), 50), 10)
+				assert.Equal(s, "of 20", s.passes(s.limiter("raised", s.spec("20/h", kind)), 50), 10)
 				s.admits(s.limiter("lowered", s.spec("100/h", kind)), 15)
 				s.hasLeft(s.limiter("lowered", s.spec("20/h", kind)), 5)
 			}
@@ -51,8 +52,8 @@ func countingTests() map[string]func(*scene) {
 		"a limit of 0 refuses all and recovers when raised": func(s *scene) {
 			for _, kind := range rateKinds() {
 				r := s.reserve(0, charge(s.limiter("a", s.spec("0/s", kind)), 1))
-				equal(s, "outcome", r.Outcome, engine.Blocked)
-				equal(s, "retry", r.RetryAfter, 0)
+				assert.Equal(s, "outcome", r.Outcome, engine.Blocked)
+				assert.Equal(s, "retry", r.RetryAfter, 0)
 				s.admits(s.limiter("a", s.spec("10/s", kind)), 10)
 			}
 		},
@@ -63,7 +64,7 @@ func countingTests() map[string]func(*scene) {
 					s.reserve(0, charge(group, 1), charge(route, 1))
 				}
 				s.hasLeft(group, 7)
-				equal(s, "outcome", s.reserve(0, charge(group, 1), charge(route, 4)).Outcome, engine.TooCostly)
+				assert.Equal(s, "outcome", s.reserve(0, charge(group, 1), charge(route, 4)).Outcome, engine.TooCostly)
 				s.hasLeft(group, 7)
 			}
 		},
@@ -79,7 +80,7 @@ func countingTests() map[string]func(*scene) {
 		"repeated charges to one limit are summed": func(s *scene) {
 			l := s.limiter("a", s.spec("10/m", algorithm.Default))
 			s.reserve(0, charge(l, 2), charge(l, 3))
-			equal(s, "outcome", s.reserve(0, charge(l, 3), charge(l, 3)).Outcome, engine.Refused)
+			assert.Equal(s, "outcome", s.reserve(0, charge(l, 3), charge(l, 3)).Outcome, engine.Refused)
 			s.hasLeft(l, 5)
 		},
 		"names, algorithms and keys keep separate counts": func(s *scene) {
@@ -89,7 +90,7 @@ func countingTests() map[string]func(*scene) {
 			long := strings.Repeat("k", 1<<20)
 			for _, key := range []string{"key", "", "\x00", "{key}", "key\r\n", long, long + "2"} {
 				for _, want := range []engine.Outcome{engine.Allowed, engine.Refused} {
-					equal(s, "outcome", s.reserve(0, engine.Charge{Limiter: l, Key: key, Cost: engine.Flat(1)}).Outcome, want)
+					assert.Equal(s, "outcome", s.reserve(0, engine.Charge{Limiter: l, Key: key, Cost: engine.Flat(1)}).Outcome, want)
 				}
 			}
 		},
@@ -107,7 +108,7 @@ func countingTests() map[string]func(*scene) {
 				s.admits(l, 4)
 				s.hasLeft(l, 1, 2)
 				s.hasLeft(l, 1, 2)
-				s.must(l.Reset(s.Context(), "key"))
+				assert.NoError(s, l.Reset(s.Context(), "key"))
 				s.hasLeft(l, 5, 3)
 			}
 		},
@@ -117,9 +118,9 @@ func countingTests() map[string]func(*scene) {
 			loose := s.build(engine.Config{Name: "loose", Shadow: true, Limits: []algorithm.Spec{s.spec("9/m", algorithm.Default)}})
 			for i := range 5 {
 				r := s.reserve(engine.NoDeadline, charge(tight, 1), charge(enforced, 1), charge(loose, 1))
-				equal(s, "admitted", r.Outcome == engine.Allowed, i < 3)
-				equal(s, "shadow fits", r.Items[0].Outcome == engine.Allowed, i < 2)
-				equal(s, "delay", r.Delay, 0)
+				assert.Equal(s, "admitted", r.Outcome == engine.Allowed, i < 3)
+				assert.Equal(s, "shadow fits", r.Items[0].Outcome == engine.Allowed, i < 2)
+				assert.Equal(s, "delay", r.Delay, 0)
 			}
 			s.hasLeft(tight, 0, 7)
 			s.hasLeft(loose, 6)

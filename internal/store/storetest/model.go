@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 // model is each algorithm by its definition: it keeps every admission, and works
@@ -144,28 +145,28 @@ func (s *scene) followModel(rng *rand.Rand, l *engine.Limiter, spec algorithm.Sp
 		now, cost := s.micros.Load(), 1+rng.Int64N(max(m.capacity>>rng.IntN(3), 1))
 		what := fmt.Sprintf("%+v, cost %d at %d after %v: ", spec, cost, now, m.admitted)
 		r := s.reserve(engine.NoDeadline, charge(l, cost))
-		equal(s, what+"admitted", r.Outcome == engine.Allowed, cost <= m.room(now))
+		assert.Equal(s, what+"admitted", r.Outcome == engine.Allowed, cost <= m.room(now))
 		if r.Outcome != engine.Allowed {
 			retry := now + r.RetryAfter.Microseconds()
-			equal(s, what+"fits just before the retry", cost <= m.room(retry-1), false)
-			equal(s, what+"fits at the retry", cost <= m.room(retry), true)
+			assert.Equal(s, what+"fits just before the retry", cost <= m.room(retry-1), false)
+			assert.Equal(s, what+"fits at the retry", cost <= m.room(retry), true)
 			if rng.IntN(2) == 0 {
 				s.pass(r.RetryAfter - us)
 			}
 			continue
 		}
 		if m.kind == algorithm.LeakyBucket {
-			equal(s, what+"delay", r.Delay.Microseconds(), -floor(times(m.backlog(now), -1)))
+			assert.Equal(s, what+"delay", r.Delay.Microseconds(), -floor(times(m.backlog(now), -1)))
 		}
 		m.admitted = append(m.admitted, admission{now, cost})
 		for _, a := range m.admitted {
-			equal(s, what+"within the bound", m.sum(a.at, now) <= m.bound(now-a.at), true)
+			assert.Equal(s, what+"within the bound", m.sum(a.at, now) <= m.bound(now-a.at), true)
 		}
 		if it := r.Items[0]; m.kind != algorithm.LeakyBucket {
 			next, reset := now+it.Next.Microseconds(), it.Reset.UnixMicro()
-			equal(s, what+"remaining", it.Remaining, m.room(now))
-			equal(s, what+"more comes at next", m.room(next-1) == it.Remaining && m.room(next) > it.Remaining, true)
-			equal(s, what+"full at reset", m.room(reset-1) < m.capacity && m.room(reset) == m.capacity, true)
+			assert.Equal(s, what+"remaining", it.Remaining, m.room(now))
+			assert.Equal(s, what+"more comes at next", m.room(next-1) == it.Remaining && m.room(next) > it.Remaining, true)
+			assert.Equal(s, what+"full at reset", m.room(reset-1) < m.capacity && m.room(reset) == m.capacity, true)
 		}
 	}
 }

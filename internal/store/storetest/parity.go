@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 // reference is store.Decide over a map: what a store means, with no encoding.
@@ -71,22 +72,22 @@ func (s *scene) followReference(rng *rand.Rand, name string, spec algorithm.Spec
 			l, held := plans[side][plan], open[side]
 			switch i := max(len(held)-1-pick, 0); {
 			case action == 0:
-				s.must(l.Reset(s.Context(), "key"))
+				assert.NoError(s, l.Reset(s.Context(), "key"))
 			case action == 1:
 				_, err := engine.Record(s.Context(), charge(l, cost*int64(pick+1)))
-				s.must(err)
+				assert.NoError(s, err)
 			case action < 8 && len(held) > 0:
-				s.must(held[i].Settle(s.Context(), charge(held[i].Items[0].Limiter, cost*int64(pick)/2)))
+				assert.NoError(s, held[i].Settle(s.Context(), charge(held[i].Items[0].Limiter, cost*int64(pick)/2)))
 				open[side] = slices.Delete(held, i, i+1)
 			default:
 				r := s.reserve(spec.Period*time.Duration(pick)/2, charge(l, cost))
 				open[side], seen[side] = append(held, r), figures(&r.Decision)
 			}
 			d, err := engine.Peek(s.Context(), charge(l, 1))
-			s.must(err)
+			assert.NoError(s, err)
 			seen[side] += figures(&d)
 		}
-		equal(s, fmt.Sprintf("%+v, turn %d", spec, turn), seen[0], seen[1])
+		assert.Equal(s, fmt.Sprintf("%+v, turn %d", spec, turn), seen[0], seen[1])
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 func settlingTests() map[string]func(*scene) {
@@ -14,11 +15,11 @@ func settlingTests() map[string]func(*scene) {
 			for _, kind := range countingKinds() {
 				l := s.limiter("a", s.spec("100/m", kind))
 				r := s.admits(l, 60)
-				s.must(r.Settle(s.Context(), charge(l, 25)))
-				s.must(r.Cancel(s.Context()))
+				assert.NoError(s, r.Settle(s.Context(), charge(l, 25)))
+				assert.NoError(s, r.Cancel(s.Context()))
 				s.hasLeft(l, 75)
-				s.must(s.admits(l, 5).Settle(s.Context(), charge(l, 15)))
-				s.must(s.admits(l, 60).Cancel(s.Context()))
+				assert.NoError(s, s.admits(l, 5).Settle(s.Context(), charge(l, 15)))
+				assert.NoError(s, s.admits(l, 60).Cancel(s.Context()))
 				s.hasLeft(l, 60)
 			}
 		},
@@ -27,8 +28,8 @@ func settlingTests() map[string]func(*scene) {
 				l := s.limiter("a", s.spec("10/m", kind))
 				r := s.admits(l, 10)
 				s.pass(2 * time.Minute)
-				s.must(r.Cancel(s.Context()))
-				equal(s, kind.String(), s.passes(l, 25), 10)
+				assert.NoError(s, r.Cancel(s.Context()))
+				assert.Equal(s, kind.String(), s.passes(l, 25), 10)
 			}
 		},
 		"a refund goes to the window or entry that was charged": func(s *scene) {
@@ -38,14 +39,14 @@ func settlingTests() map[string]func(*scene) {
 				old := s.admits(l, 4)
 				s.at(time.Minute)
 				s.admits(l, 6)
-				s.must(old.Cancel(s.Context()))
+				assert.NoError(s, old.Cancel(s.Context()))
 				s.hasLeft(l, 4)
 			}
 			l := s.limiter("b", s.spec("10/m", algorithm.SlidingLog))
 			first := s.admits(l, 5)
 			s.pass(30 * sec)
 			s.admits(l, 5)
-			s.must(first.Settle(s.Context(), charge(l, 2)))
+			assert.NoError(s, first.Settle(s.Context(), charge(l, 2)))
 			s.refuses(l, 5, 30*sec)
 			s.refuses(l, 6, 60*sec)
 		},
@@ -56,7 +57,7 @@ func settlingTests() map[string]func(*scene) {
 			} {
 				s.at(0)
 				l := s.limiter("a", s.spec("10/m", kind))
-				s.must(s.admits(l, 1).Settle(s.Context(), charge(l, 25)))
+				assert.NoError(s, s.admits(l, 1).Settle(s.Context(), charge(l, 25)))
 				s.refuses(l, 1, wait)
 				s.at(wait - us)
 				s.refuses(l, 1, us)
@@ -70,37 +71,37 @@ func settlingTests() map[string]func(*scene) {
 				l := s.limiter("a", s.spec("1000/m", kind))
 				for range 2 {
 					_, err := engine.Record(s.Context(), charge(l, math.MaxInt64))
-					s.must(err)
+					assert.NoError(s, err)
 				}
 				wait := s.reserve(0, charge(l, 1)).RetryAfter
-				equal(s, kind.String()+" waits 10 to 11 periods", wait > 10*time.Minute && wait <= 11*time.Minute+us, true)
+				assert.Equal(s, kind.String()+" waits 10 to 11 periods", wait > 10*time.Minute && wait <= 11*time.Minute+us, true)
 			}
 		},
 		"only the last booked turn is given back": func(s *scene) {
 			l := s.limiter("a", s.spec("10/s", algorithm.LeakyBucket))
 			s.admits(l, 1)
 			middle, last := s.reserve(sec, charge(l, 1)), s.reserve(sec, charge(l, 1))
-			s.must(middle.Cancel(s.Context()))
+			assert.NoError(s, middle.Cancel(s.Context()))
 			s.refuses(l, 1, 300*ms)
-			s.must(last.Cancel(s.Context()))
+			assert.NoError(s, last.Cancel(s.Context()))
 			s.refuses(l, 1, 200*ms)
 		},
 		"slots come back by settling or cancelling": func(s *scene) {
 			l := s.limiter("a", slots(2), s.spec("10/h", algorithm.Default))
 			first, second := s.admits(l, 3), s.admits(l, 3)
-			equal(s, "outcome", s.reserve(0, charge(l, 1)).Outcome, engine.Refused)
-			s.must(first.Settle(s.Context()))
-			s.must(first.Settle(s.Context()))
+			assert.Equal(s, "outcome", s.reserve(0, charge(l, 1)).Outcome, engine.Refused)
+			assert.NoError(s, first.Settle(s.Context()))
+			assert.NoError(s, first.Settle(s.Context()))
 			s.hasLeft(l, 1, 4)
-			s.must(second.Cancel(s.Context()))
+			assert.NoError(s, second.Cancel(s.Context()))
 			s.hasLeft(l, 2, 7)
 		},
 		"a slot from before a reset frees no other": func(s *scene) {
 			l := s.limiter("a", slots(1))
 			old := s.admits(l, 1)
-			s.must(l.Reset(s.Context(), "key"))
+			assert.NoError(s, l.Reset(s.Context(), "key"))
 			s.admits(l, 1)
-			s.must(old.Settle(s.Context()))
+			assert.NoError(s, old.Settle(s.Context()))
 			s.hasLeft(l, 0)
 		},
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 // Open returns a store that follows clock. Each test uses limiter names of its
@@ -73,7 +74,7 @@ func (s *scene) pass(d time.Duration) { s.set(s.now().Add(d)) }
 func (s *scene) spec(rate string, kind algorithm.Kind) algorithm.Spec {
 	s.Helper()
 	spec, err := algorithm.ParseRate(rate)
-	s.must(err)
+	assert.NoError(s, err)
 	spec.Kind = kind
 	return spec
 }
@@ -90,15 +91,8 @@ func (s *scene) build(c engine.Config) *engine.Limiter {
 		c.Backend = s.backend
 	}
 	l, err := engine.NewLimiter(c)
-	s.must(err)
+	assert.NoError(s, err)
 	return l
-}
-
-func (s *scene) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
 }
 
 func charge(l *engine.Limiter, cost int64) engine.Charge {
@@ -108,7 +102,7 @@ func charge(l *engine.Limiter, cost int64) engine.Charge {
 func (s *scene) reserve(maxWait time.Duration, charges ...engine.Charge) *engine.Reservation {
 	s.Helper()
 	r, err := engine.Reserve(s.Context(), maxWait, charges...)
-	s.must(err)
+	assert.NoError(s, err)
 	if r.Degraded {
 		s.Fatal("the store failed")
 	}
@@ -138,7 +132,7 @@ func (s *scene) refuses(l *engine.Limiter, cost int64, wait time.Duration) {
 func (s *scene) hasLeft(l *engine.Limiter, want ...int64) {
 	s.Helper()
 	d, err := engine.Peek(s.Context(), charge(l, 1))
-	s.must(err)
+	assert.NoError(s, err)
 	for i, it := range d.Items {
 		if it.Remaining != want[i] || d.Degraded {
 			s.Fatalf("%s at %v: %s has %d left (degraded: %v), want %d", it.Limit.Kind, s.now().Sub(origin()), it.Limit.Name, it.Remaining, d.Degraded, want[i])
@@ -155,11 +149,4 @@ func (s *scene) passes(l *engine.Limiter, n int) (admitted int) {
 		}
 	}
 	return admitted
-}
-
-func equal[T comparable](s *scene, what string, got, want T) {
-	s.Helper()
-	if got != want {
-		s.Fatalf("%s: got %v, want %v", what, got, want)
-	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 const (
@@ -29,8 +30,8 @@ func (s *scene) play(l *engine.Limiter, steps ...step) {
 		s.at(want.at)
 		r := s.reserve(0, charge(l, want.cost))
 		it := r.Binding()
-		equal(s, l.Limits()[0].Kind.String(), step{want.at, want.cost, r.RetryAfter, it.Remaining, it.Reset.Sub(origin())}, want)
-		equal(s, "admitted", r.Outcome == engine.Allowed, want.retry == 0)
+		assert.Equal(s, l.Limits()[0].Kind.String(), step{want.at, want.cost, r.RetryAfter, it.Remaining, it.Reset.Sub(origin())}, want)
+		assert.Equal(s, "admitted", r.Outcome == engine.Allowed, want.retry == 0)
 	}
 }
 
@@ -86,11 +87,11 @@ func timedTests() map[string]func(*scene) {
 			l := s.limiter("a", spec)
 			for _, delay := range []time.Duration{0, 100 * ms, 200 * ms, 300 * ms} {
 				r := s.reserve(engine.NoDeadline, charge(l, 1))
-				equal(s, "outcome", r.Outcome, engine.Allowed)
-				equal(s, "delay", r.Delay, delay)
+				assert.Equal(s, "outcome", r.Outcome, engine.Allowed)
+				assert.Equal(s, "delay", r.Delay, delay)
 			}
-			equal(s, "retry with a full queue", s.reserve(engine.NoDeadline, charge(l, 1)).RetryAfter, 100*ms)
-			equal(s, "retry with little time", s.reserve(50*ms, charge(l, 1)).RetryAfter, 350*ms)
+			assert.Equal(s, "retry with a full queue", s.reserve(engine.NoDeadline, charge(l, 1)).RetryAfter, 100*ms)
+			assert.Equal(s, "retry with little time", s.reserve(50*ms, charge(l, 1)).RetryAfter, 350*ms)
 			s.refuses(l, 1, 400*ms)
 			s.at(time.Hour)
 			s.admits(l, 25)
@@ -109,7 +110,7 @@ func timedTests() map[string]func(*scene) {
 				s.admits(l, 10)
 				for i := 1; i <= 30; i++ {
 					s.pass(sec)
-					equal(s, fmt.Sprint("admitted at second ", i), s.passes(l, 1) == 1, i%3 == 0)
+					assert.Equal(s, fmt.Sprint("admitted at second ", i), s.passes(l, 1) == 1, i%3 == 0)
 				}
 			})
 		},
