@@ -51,13 +51,17 @@ type Decision struct {
 	Reset time.Time
 }
 
-func decisionOf(d *engine.Decision, err error) (Decision, error) {
-	if err != nil {
-		return Decision{Outcome: Unavailable}, err
+func decisionOf(d *engine.Decision) Decision {
+	out := Decision{
+		Allowed:    d.Outcome == engine.Allowed,
+		Outcome:    Outcome(d.Outcome),
+		Degraded:   d.Degraded,
+		RetryAfter: d.RetryAfter,
 	}
-	out := Decision{Allowed: d.Outcome == engine.Allowed, Outcome: Outcome(d.Outcome), Degraded: d.Degraded, RetryAfter: d.RetryAfter}
-	if it := d.Binding(); it != nil {
-		out.Limit, out.Remaining, out.Reset = it.Limit.Capacity, it.Remaining, it.Reset
+	if binding := d.Binding(); binding != nil {
+		out.Limit = binding.Limit.Capacity
+		out.Remaining = binding.Remaining
+		out.Reset = binding.Reset
 	}
-	return out, nil
+	return out
 }

@@ -57,29 +57,32 @@ func New(name string, options ...Option) (*Limiter, error) {
 // Allow is AllowN with a cost of 1.
 func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error) {
 	err = l.allow(ctx, key, 1, &d)
-	return
+	return d, err
 }
 
 // AllowN charges cost to key if every limit admits it now, and otherwise
 // charges nothing. A cost of 0 fits any limit but 0; a negative one is an error.
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
 	err = l.allow(ctx, key, cost, &d)
-	return
+	return d, err
 }
 
 // allow fills in d, which is zero. Returning it would copy it once more, at a
 // tenth of the cost of the whole call.
 func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision) (err error) {
-	store, limit := (*engine.Limiter)(l).Inline(cost)
-	if limit == nil {
+	limiter := (*engine.Limiter)(l)
+	if !limiter.HasShortcut(cost) {
 		*d, err = AllowAll(ctx, l.Charge(key, cost))
 		return err
 	}
-	taken := store.TakeOne(limit, key, cost, false)
-	retryAfter, remaining, reset := taken.RetryAfter, taken.Remaining, taken.Reset
-	d.Allowed, d.Limit, d.Remaining, d.Reset = retryAfter == 0, limit.Capacity, remaining, time.UnixMicro(reset)
+	taken := limiter.Shortcut(key, cost, false)
+	d.Allowed = taken.RetryAfter == 0
+	d.Limit = limiter.ShortcutCapacity()
+	d.Remaining = taken.Remaining
+	d.Reset = time.UnixMicro(taken.Reset)
 	if !d.Allowed {
-		d.Outcome, d.RetryAfter = Refused, time.Duration(retryAfter)*time.Microsecond
+		d.Outcome = Refused
+		d.RetryAfter = time.Duration(taken.RetryAfter) * time.Microsecond
 	}
 	return nil
 }
@@ -102,37 +105,13 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) error {
 // concurrency limits too.
 func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
 	d, err := engine.PeekWithin(ctx, 0, l.Charge(key, 1).charge)
-	return decisionOf(&d, err)
+	if err != nil {
+		return Decision{Outcome: Unavailable}, err
+	}
+	return decisionOf(&d), nil
 }
 
 // Reset forgets what key has used, its concurrency slots included.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return (*engine.Limiter)(l).Reset(ctx, key)
-}
-
-// A Charge is a cost to one key of one limiter.
-type Charge struct {
-	charge engine.Charge
-}
-
-// Charge describes a cost, for AllowAll, Reserve and Settle. It charges nothing
-// itself. Each Charge takes one slot of a concurrency limit, whatever its cost.
-func (l *Limiter) Charge(key string, cost int64) Charge {
-	return Charge{engine.Charge{Limiter: (*engine.Limiter)(l), Key: key, Cost: engine.Flat(cost)}}
-}
-
-// AllowAll makes all of the charges if every limit admits them now, and
-// otherwise none. Their limiters must all have the same store, or all have
-// none. Charges to the same key of one limiter are summed.
-func AllowAll(ctx context.Context, charges ...Charge) (Decision, error) {
-	var chargeSpace [4]engine.Charge
-	d, err := engine.Allow(ctx, unwrap(chargeSpace[:0], charges)...)
-	return decisionOf(&d, err)
-}
-
-func unwrap(to []engine.Charge, charges []Charge) []engine.Charge {
-	for _, c := range charges {
-		to = append(to, c.charge)
-	}
-	return to
 }

@@ -24,13 +24,12 @@ type Reservation struct {
 // concurrency slots, and books a turn in a leaky bucket if that comes within the
 // queue and ctx's deadline. It does not block. The result is never nil.
 func Reserve(ctx context.Context, charges ...Charge) (*Reservation, error) {
-	var chargeSpace [4]engine.Charge
-	held, err := engine.Reserve(ctx, engine.MaxWait(ctx), unwrap(chargeSpace[:0], charges)...)
+	var space [fewCharges]engine.Charge
+	held, err := engine.Reserve(ctx, engine.MaxWait(ctx), appendCharges(space[:0], charges)...)
 	if err != nil {
 		return &Reservation{Decision: Decision{Outcome: Unavailable}}, err
 	}
-	d, _ := decisionOf(&held.Decision, nil)
-	return &Reservation{Decision: d, Delay: held.Delay, held: held}, nil
+	return &Reservation{Decision: decisionOf(&held.Decision), Delay: held.Delay, held: held}, nil
 }
 
 // Settle corrects the charges that actual names to their true cost, keeps the
@@ -43,8 +42,8 @@ func (r *Reservation) Settle(ctx context.Context, actual ...Charge) error {
 	if r == nil || r.held == nil {
 		return nil
 	}
-	var chargeSpace [4]engine.Charge
-	return r.held.Settle(ctx, unwrap(chargeSpace[:0], actual)...)
+	var space [fewCharges]engine.Charge
+	return r.held.Settle(ctx, appendCharges(space[:0], actual)...)
 }
 
 // Cancel gives back every charge and slot. A leaky bucket takes its turn back

@@ -42,7 +42,8 @@ func UnaryServerInterceptor(lim *sluice.Limiter, options ...Option) grpc.UnarySe
 	g := newGate(lim, options)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
 		err = g.pass(ctx, info.FullMethod, func(limits metadata.MD) (err error) {
-			if resp, err = handler(ctx, req); err != nil || grpc.SetHeader(ctx, limits) != nil {
+			resp, err = handler(ctx, req)
+			if err != nil || grpc.SetHeader(ctx, limits) != nil {
 				_ = grpc.SetTrailer(ctx, limits) // it fails only if the call has ended
 			}
 			return err
@@ -91,7 +92,8 @@ func (g *gate) pass(ctx context.Context, method string, serve func(limits metada
 	if charge.Limiter == nil {
 		return serve(nil)
 	}
-	if charge.Key = g.keyOf(ctx, method); g.cost != nil {
+	charge.Key = g.keyOf(ctx, method)
+	if g.cost != nil {
 		charge.Cost = engine.Flat(g.cost(ctx, method))
 	}
 	r, err := engine.Reserve(ctx, engine.MaxWait(ctx), charge)
@@ -106,8 +108,9 @@ func (g *gate) pass(ctx context.Context, method string, serve func(limits metada
 	}
 	defer func() { _ = r.Settle(ctx) }() // the store reports its own failures, and a lease runs out
 
-	header, md := http.Header{}, metadata.MD{}
+	header := http.Header{}
 	httpreply.Style{}.SetHeaders(header, &r.Decision)
+	md := metadata.MD{}
 	for name, values := range header {
 		md[strings.ToLower(name)] = values
 	}

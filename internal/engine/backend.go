@@ -35,6 +35,11 @@ func BackendOf(h Handle) *Backend { return h.backend() }
 
 func (b *Backend) backend() *Backend { return b }
 
+// canChargeWith reports whether one call can charge both backends.
+func (b *Backend) canChargeWith(other *Backend) bool {
+	return b == other || (b.private && other.private)
+}
+
 // Local is the memory store: all of the state, or the fallback of a shared store.
 func (b *Backend) Local() *memory.Store { return b.local }
 

@@ -39,7 +39,7 @@ func Requests(n int64) Cost { return Cost{requests: n} }
 // reserve for output that may come, and is cut to what each limit can hold, so
 // it never makes a call too costly.
 func (c Cost) WithTokens(input, output, maxOutput int64) Cost {
-	return Cost{c.requests, input, output, maxOutput, counted}
+	return Cost{requests: c.requests, input: input, output: output, maxOutput: maxOutput, tokens: counted}
 }
 
 // WhileTokensLeft admits only while each token limit has a token left, and
@@ -53,13 +53,13 @@ func (c Cost) Amounts() (requests, tokens int64) {
 	return c.requests, c.input + c.output + c.maxOutput
 }
 
+// valid reports whether no amount is negative.
 func (c Cost) valid() bool {
 	return c.requests|c.input|c.output|c.maxOutput >= 0
 }
 
 // of is what c takes from l, what has to fit, and whether l plays a part.
 func (c Cost) of(l *store.Limit) (cost, need int64, applies bool) {
-	var spare int64
 	switch {
 	case l.Kind == algorithm.Concurrent:
 		return 1, 1, true
@@ -75,8 +75,10 @@ func (c Cost) of(l *store.Limit) (cost, need int64, applies bool) {
 		cost = min(c.input, algorithm.MaxCost)
 	}
 	if l.Unit != algorithm.InputTokens {
-		cost, spare = min(cost+min(c.output, algorithm.MaxCost), algorithm.MaxCost), c.maxOutput
+		cost += min(c.output, algorithm.MaxCost)
+		cost = min(cost, algorithm.MaxCost)
+		room := max(l.Capacity-cost, 0)
+		cost += min(c.maxOutput, room)
 	}
-	cost += min(spare, max(l.Capacity-cost, 0))
 	return cost, cost, true
 }

@@ -57,16 +57,17 @@ type Item struct {
 	Next       time.Duration // until Remaining grows; 0 when the limit is full
 	Reset      time.Time     // when the limit is full again
 
-	index   int // in Limiter.limits
-	ticket  int64
-	charged bool
+	index   int   // in Limiter.limits
+	ticket  int64 // names the charge in a refund
+	charged bool  // the store took Cost
 }
 
 // Visible reports whether the caller may be told the item's figures.
 func (it *Item) Visible() bool { return !it.Shadow && !it.Unknown }
 
-// Binds reports whether it is more telling to the caller than other: the graver
-// outcome, then the longer wait, then a request limit, then less left.
+// Binds reports whether the caller should be told of this item in place of
+// other. It prefers the graver outcome, then the longer wait, then a request
+// limit, then the one with less left.
 func (it *Item) Binds(other *Item) bool {
 	switch {
 	case other == nil:
@@ -75,18 +76,20 @@ func (it *Item) Binds(other *Item) bool {
 		return it.Outcome > other.Outcome
 	case it.RetryAfter != other.RetryAfter:
 		return it.RetryAfter > other.RetryAfter
-	case it.isRate() != other.isRate():
-		return it.isRate()
-	case !it.isRate() && it.Limit.Capacity != other.Limit.Capacity:
+	case it.countsRequests() != other.countsRequests():
+		return it.countsRequests()
+	case !it.countsRequests() && it.Limit.Capacity != other.Limit.Capacity:
 		// Units differ, so compare the shares that are left.
-		return float64(it.Remaining)*float64(other.Limit.Capacity) < float64(other.Remaining)*float64(it.Limit.Capacity)
+		left := float64(it.Remaining) * float64(other.Limit.Capacity)
+		otherLeft := float64(other.Remaining) * float64(it.Limit.Capacity)
+		return left < otherLeft
 	case it.Remaining != other.Remaining:
 		return it.Remaining < other.Remaining
 	}
 	return it.Reset.After(other.Reset)
 }
 
-func (it *Item) isRate() bool {
+func (it *Item) countsRequests() bool {
 	return it.Limit.Unit == algorithm.Requests && it.Limit.Kind != algorithm.Concurrent
 }
 
@@ -94,8 +97,9 @@ func (it *Item) isRate() bool {
 func (d *Decision) Binding() *Item {
 	var binding *Item
 	for i := range d.Items {
-		if it := &d.Items[i]; it.Visible() && it.Binds(binding) {
-			binding = it
+		item := &d.Items[i]
+		if item.Visible() && item.Binds(binding) {
+			binding = item
 		}
 	}
 	return binding

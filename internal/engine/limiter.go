@@ -10,7 +10,6 @@ import (
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/internal/store/memory"
 )
 
 const (
@@ -20,16 +19,6 @@ const (
 	MaxCharges = 1024
 	// MaxInstances is the most instances that a limit is divided among.
 	MaxInstances = 1_000_000
-)
-
-// FailureMode says what a limiter does while its shared store fails.
-type FailureMode uint8
-
-// The failure modes.
-const (
-	FailLocal  FailureMode = iota // enforce this instance's share in memory
-	FailOpen                      // admit
-	FailClosed                    // turn away as unavailable
 )
 
 // Config describes a limiter.
@@ -62,8 +51,8 @@ type Limiter struct {
 	onFailure FailureMode
 	shadow    bool
 	sink      observe.Sink
-	// only is set when the limiter is one limit that memory.TakeOne can decide.
-	only *store.Limit
+	// lone is the only limit, if the shortcut can decide it.
+	lone *store.Limit
 	// meetQueues is as in Config.
 	meetQueues bool
 }
@@ -73,49 +62,74 @@ func NewLimiter(c Config) (*Limiter, error) {
 	if strings.TrimSpace(c.Name) == "" {
 		return nil, errors.New(`a limiter needs a name, such as "api"`)
 	}
-	l := &Limiter{name: c.Name, specs: c.Limits, backend: c.Backend, onFailure: c.OnFailure, shadow: c.Shadow, sink: c.Sink}
-	l.meetQueues = c.MeetQueues
-	if err := l.build(c); err != nil {
+	limits, err := c.compile()
+	if err != nil {
 		return nil, fmt.Errorf("limiter %.60q: %w", c.Name, err)
+	}
+	l := &Limiter{
+		name:       c.Name,
+		specs:      c.Limits,
+		limits:     limits,
+		shares:     sharesOf(limits, max(c.Instances, 1)),
+		backend:    c.Backend,
+		onFailure:  c.OnFailure,
+		shadow:     c.Shadow,
+		sink:       c.Sink,
+		meetQueues: c.MeetQueues,
 	}
 	if l.backend == nil {
 		l.backend = NewBackend(nil, nil)
 		l.backend.private = true
 	}
-	if len(l.limits) == 1 && memory.CanTakeOne(l.limits[0]) && !l.backend.Shared() && !l.shadow && l.sink == nil {
-		l.only = l.limits[0]
+	if l.canUseShortcut() {
+		l.lone = limits[0]
 	}
 	return l, nil
 }
 
-func (l *Limiter) build(c Config) error {
+// compile checks c, and returns its limits as a store takes them.
+func (c *Config) compile() ([]*store.Limit, error) {
 	switch {
 	case len(c.Limits) == 0 || len(c.Limits) > MaxLimits:
-		return fmt.Errorf("give it from 1 to %d limits", MaxLimits)
+		return nil, fmt.Errorf("give it from 1 to %d limits", MaxLimits)
 	case c.Instances < 0 || c.Instances > MaxInstances:
-		return fmt.Errorf("the number of instances must be from 1 to %d", MaxInstances)
+		return nil, fmt.Errorf("the number of instances must be from 1 to %d", MaxInstances)
 	case c.OnFailure > FailClosed:
-		return errors.New("unknown failure mode: use local, open or closed")
+		return nil, errors.New("unknown failure mode: use local, open or closed")
 	}
-	for i, spec := range c.Limits {
+	var limits []*store.Limit
+	for _, spec := range c.Limits {
 		limit, err := store.NewLimit(c.Name, spec)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for j, other := range l.limits {
-			if other.Name == limit.Name {
-				return fmt.Errorf("limits %s and %s are both called %q: give one a name of its own", c.Limits[j], c.Limits[i], limit.Name)
+		for i, earlier := range limits {
+			if earlier.Name == limit.Name {
+				return nil, fmt.Errorf("limits %s and %s are both called %q: give one a name of its own", c.Limits[i], spec, limit.Name)
 			}
-			if other.Kind == algorithm.LeakyBucket && limit.Kind == algorithm.LeakyBucket && !c.Shadow {
-				return ErrTwoQueues
+			bothLeaky := earlier.Kind == algorithm.LeakyBucket && limit.Kind == algorithm.LeakyBucket
+			if bothLeaky && !c.Shadow {
+				return nil, ErrTwoQueues
 			}
 		}
-		share := *limit
-		share.Params = limit.Share(int64(max(c.Instances, 1)))
-		l.limits, l.shares = append(l.limits, limit), append(l.shares, &share)
+		limits = append(limits, limit)
 	}
-	return nil
+	return limits, nil
 }
+
+// sharesOf returns the part of each limit that one of several instances keeps alone.
+func sharesOf(limits []*store.Limit, instances int) []*store.Limit {
+	shares := make([]*store.Limit, len(limits))
+	for i, limit := range limits {
+		share := *limit
+		share.Params = limit.Share(int64(instances))
+		shares[i] = &share
+	}
+	return shares
+}
+
+// valid is false for a nil limiter, and for one that NewLimiter did not make.
+func (l *Limiter) valid() bool { return l != nil && l.backend != nil }
 
 // Name is the limiter's name.
 func (l *Limiter) Name() string { return l.name }
@@ -131,12 +145,3 @@ func (l *Limiter) Sink() observe.Sink { return l.sink }
 
 // Backend is where the limiter keeps its state.
 func (l *Limiter) Backend() *Backend { return l.backend }
-
-// Inline returns the store and limit for memory.TakeOne, if that can stand in
-// for Allow at this cost: the commonest call, without building a Decision.
-func (l *Limiter) Inline(cost int64) (*memory.Store, *store.Limit) {
-	if l == nil || l.only == nil || cost < 1 || cost > l.only.Capacity {
-		return nil, nil
-	}
-	return l.backend.local, l.only
-}

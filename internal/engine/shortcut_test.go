@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/store/memory"
 )
 
-func TestAReusedDecisionEqualsAFreshOne(t *testing.T) {
+func TestTheShortcutDecidesLikeTheGeneralPath(t *testing.T) {
 	for _, kind := range []algorithm.Kind{
 		algorithm.TokenBucket, algorithm.GCRA, algorithm.FixedWindow, algorithm.SlidingLog, algorithm.SlidingCounter, algorithm.LeakyBucket,
 	} {

@@ -1,0 +1,26 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/internal/store"
+)
+
+// Reset makes every limit of key fresh, in the fallback too.
+func (l *Limiter) Reset(ctx context.Context, key string) error {
+	if !l.valid() {
+		return ErrNoLimiter
+	}
+	var entries []store.Entry
+	for _, limit := range l.limits {
+		if limit.N > 0 {
+			entries = append(entries, store.Entry{Limit: limit, Key: key})
+		}
+	}
+	defer l.backend.waiters.wake(l.name, key)
+	l.backend.local.ApplyHere(store.Reset, 0, entries)
+	if !l.backend.Shared() || len(entries) == 0 {
+		return nil
+	}
+	return l.backend.remote.Apply(ctx, store.Reset, 0, entries)
+}

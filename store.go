@@ -1,0 +1,49 @@
+package sluice
+
+import (
+	"errors"
+	"reflect"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/store/memory"
+)
+
+// A Store keeps usage: a *MemoryStore or a *redisstore.Store. Limiters of one
+// name on one store share it.
+type Store interface {
+	engine.Handle
+}
+
+// WithStore keeps the limiter's usage in store. Without it, the limiter has
+// memory of its own, capped at 256 MiB.
+func WithStore(store Store) Option {
+	return optionFunc(func(s *settings) {
+		if isNilOrEmpty(store) {
+			s.fail(errors.New("the store is nil or empty: check the error of the call that made it"))
+			return
+		}
+		s.Backend = engine.BackendOf(store)
+	})
+}
+
+// isNilOrEmpty reports whether store is nil, a nil pointer, or a zero value
+// that no constructor made.
+func isNilOrEmpty(store Store) bool {
+	value := reflect.Indirect(reflect.ValueOf(store))
+	return !value.IsValid() || value.IsZero()
+}
+
+// A MemoryStore keeps usage in this process. It needs no closing.
+type MemoryStore struct {
+	handle
+}
+
+// handle is embedded under this name so that the field is not exported.
+type handle = engine.Handle
+
+// NewMemoryStore returns a store that holds at most maxBytes of state, about 50
+// bytes for each limit of each key. 0 means 256 MiB, and the least is 1 MiB. At
+// the cap, the keys that have used the least of their limit are forgotten first.
+func NewMemoryStore(maxBytes int64) *MemoryStore {
+	return &MemoryStore{engine.NewBackend(nil, memory.New(memory.Options{MaxBytes: maxBytes}))}
+}
