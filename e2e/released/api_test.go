@@ -1,6 +1,7 @@
 // Package released_test checks that what the first release offered still works.
-// The files in testdata/04d0f5b were written by that release. Never change
-// them: a failure here means that an upgrade would break a user's program.
+// The files in testdata/04d0f5b come from that release, but for listeners.yaml
+// and redis.yaml, which it served while the rest was recorded (see -record).
+// Never change them: a failure here means that an upgrade would break a user's program.
 package released_test
 
 import (
