@@ -17,14 +17,14 @@ export PATH := $(PATH):$(TOOLS)/bin
 
 .PHONY: build test lint bench soak api dist
 
-# The binary, as ./sluice.
+# The binary, as ./sluice. The tag makes it smaller: see docs/performance.md.
 build:
-	go build ./cmd/sluice
+	go build -tags grpcnotrace ./cmd/sluice
 
 # Every test, with the race detector. Installs the programs that the tests run.
 test:
 	@scripts/install-programs.sh redis-server nginx caddy chromium promtool node curl traefik python3
-	$(ROOMY) go build -o $(TOOLS)/build/ ./cmd/sluice
+	$(ROOMY) go build -tags grpcnotrace -o $(TOOLS)/build/ ./cmd/sluice
 	for m in $(MODULES); do SLUICE_REQUIRE_PROGRAMS=1 go -C $$m test $(TEST_FLAGS) -vet=off -count=1 ./... || exit; done
 
 # golangci-lint (go vet is one of its linters), then the JavaScript's types.

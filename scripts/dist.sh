@@ -10,7 +10,7 @@ rm -rf dist
 for platform in $PLATFORMS; do
 	os=${platform%/*} arch=${platform#*/}
 	mkdir -p dist/build
-	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -buildvcs=auto -ldflags='-s -w' -o dist/build/ ./cmd/sluice
+	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -tags grpcnotrace -trimpath -buildvcs=auto -ldflags='-s -w' -o dist/build/ ./cmd/sluice
 
 	# Named after the version inside the binary, so that the two cannot disagree.
 	version=$(go version -m dist/build/sluice* | awk '$1 == "mod" { print $3 }' | tr -d '()')

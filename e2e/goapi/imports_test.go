@@ -19,7 +19,7 @@ var layers = []string{
 	"internal/engine",
 	". internal/httpreply internal/clientip internal/listenguard internal/policy/match internal/llm/sse internal/llm/tokenizer internal/chart",
 	"httplimit grpclimit promlimit redisstore internal/store/redisscript internal/store/redisurl",
-	"llm internal/llm/llmapi internal/llm/meter",
+	"llm internal/llm",
 	"httpclient internal/outbound internal/outbound/feedback internal/llm/translate",
 	"internal/policy/config internal/policy/identity internal/policy/rules",
 	"policy internal/gateway internal/gateway/upstreams internal/decide internal/admin internal/replay internal/replay/accesslog internal/cli/explain internal/cli/apidocs",

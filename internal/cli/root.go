@@ -20,11 +20,10 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "sluice",
 		Short:         "Sluice limits the rate of API calls",
-		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetVersionTemplate(versionLine())
+	addVersionFlag(root)
 	root.AddCommand(newCheck())
 	root.AddCommand(newExplain())
 	root.AddCommand(newDocs())

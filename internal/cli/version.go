@@ -20,6 +20,19 @@ func newVersion() *cobra.Command {
 	}
 }
 
+// addVersionFlag makes --version print what the version command does. Cobra's
+// own flag needs a template for that, which would make the binary a third larger.
+func addVersionFlag(root *cobra.Command) {
+	wanted := root.Flags().BoolP("version", "v", false, "version for sluice")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*wanted {
+			return cmd.Help()
+		}
+		_, err := fmt.Fprint(cmd.OutOrStdout(), versionLine())
+		return err
+	}
+}
+
 func versionLine() string {
 	return fmt.Sprintf("sluice %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

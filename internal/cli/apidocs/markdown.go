@@ -1,44 +1,106 @@
 package apidocs
 
 import (
-	_ "embed" // for the page's template
+	"cmp"
 	"io"
 	"net/mail"
 	"net/url"
 	"slices"
 	"strings"
-	"text/template"
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/policy/config"
 )
 
-//go:embed page.md.tmpl
-var pageTemplate string
-
-// Markdown writes the page of limits that an API's consumers read.
+// Markdown writes the page of limits that an API's consumers read. It uses no
+// template, which would make the binary a third larger: see docs/performance.md.
 func Markdown(w io.Writer, p *config.Policy) error {
 	rules := publicRules(p)
-	reply, err := exampleRefusal(p, rules)
+	refusal, err := exampleRefusal(p, rules)
 	if err != nil {
 		return err
 	}
-	page, err := template.New("page").Funcs(template.FuncMap{
-		"text": escape, "code": code, "join": strings.Join, "heading": heading, "counting": counting, "contact": contactLink,
-	}).Parse(pageTemplate)
-	if err != nil {
-		return err
+	blocks := slices.Concat(
+		[]string{"# Rate limits", introduction(p, rules)},
+		limitsSection(rules),
+		headersSection(p),
+		refusalSection(rules, refusal),
+		[]string{"## How to retry", retryAdvice},
+	)
+	if p.Contact != "" {
+		blocks = append(blocks, "## Higher limits", "To ask for more, contact "+contactLink(p.Contact)+".")
 	}
-	return page.Execute(w, map[string]any{
-		"Rules":       rules,
-		"Headers":     replyHeaders(p),
-		"Reply":       reply,
-		"Contact":     p.Contact,
-		"DefaultPlan": defaultPlan(p, rules),
-		"Gateway":     p.HasGateway(),
-		"Queues":      anyLimit(rules, func(s algorithm.Spec) bool { return s.Kind == algorithm.LeakyBucket }),
-		"Tokens":      anyLimit(rules, func(s algorithm.Spec) bool { return s.Unit != algorithm.Requests }),
-	})
+	_, err = io.WriteString(w, strings.Join(blocks, "\n\n")+"\n")
+	return err
+}
+
+const retryAdvice = "1. Wait for the seconds in `Retry-After`. An earlier retry is refused again.\n" +
+	"2. Add a random part of a second, so that your workers do not all return at once.\n" +
+	"3. If you are refused again, wait longer each time, and give up after a few attempts.\n" +
+	"4. Do not retry a 429 that has no `Retry-After`: that endpoint is closed to your plan."
+
+func introduction(p *config.Policy, rules []rule) string {
+	if len(rules) == 0 {
+		return "This API publishes no fixed limits. A request that comes too fast is answered with `429 Too Many Requests`."
+	}
+	text := "A request must fit every limit that applies to it. One that does not is answered with `429 Too Many Requests`."
+	if name := defaultPlan(p, rules); name != "" {
+		text += " Callers who are not recognised have the plan " + code(name) + "."
+	}
+	if anyLimit(rules, func(s algorithm.Spec) bool { return s.Kind == algorithm.LeakyBucket }) {
+		text += " Under a limit that is evenly spaced, a request that comes early may be held until its turn."
+	}
+	return text
+}
+
+func limitsSection(rules []rule) []string {
+	if len(rules) == 0 {
+		return nil
+	}
+	blocks := []string{"## Limits"}
+	for _, r := range rules {
+		table := "| Plan | Limits |\n| --- | --- |"
+		for _, pl := range r.Plans {
+			table += "\n" + planRow(pl)
+		}
+		blocks = append(blocks, "### "+heading(r), counting(r), table)
+	}
+	return blocks
+}
+
+func planRow(pl plan) string {
+	var limits []string
+	for _, l := range pl.Limits {
+		limits = append(limits, escape(l.Description))
+	}
+	name := cmp.Or(escape(pl.Name), "Every plan")
+	return "| " + name + " | " + cmp.Or(strings.Join(limits, "; "), "Unlimited") + " |"
+}
+
+func headersSection(p *config.Policy) []string {
+	table := "| Header | Meaning |\n| --- | --- |"
+	for _, h := range replyHeaders(p) {
+		table += "\n| " + code(h.Name) + " | " + h.Meaning + " |"
+	}
+	blocks := []string{
+		"## Headers",
+		"Where several limits apply, the headers describe the one that refused the request, or else the one with the least left.",
+		table,
+	}
+	if p.HasGateway() {
+		blocks = append(blocks, "`GET /.well-known/rate-limits` shows your own limits and what is left of them.")
+	}
+	return blocks
+}
+
+func refusalSection(rules []rule, refusal reply) []string {
+	example := "```http\nHTTP/1.1 429 Too Many Requests\n" + strings.Join(refusal.Headers, "\n") + "\n\n" + refusal.Body + "\n```"
+	advice := "A refused request was not carried out, so it is safe to send again."
+	if anyLimit(rules, func(s algorithm.Spec) bool { return s.Unit != algorithm.Requests }) {
+		advice += " On a language model's endpoint, the error takes the form that the model's API gives its own.\n" +
+			"A request that needs more tokens than a limit can ever hold gets `413`: make it smaller, as waiting does not help."
+	}
+	return []string{"## When a request is refused", example, advice}
 }
 
 // defaultPlan is the plan of unknown callers, if they are served and the page shows it.

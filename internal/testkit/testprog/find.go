@@ -88,7 +88,7 @@ func build() (string, error) {
 	}
 	defer unlock()
 
-	cmd := exec.Command("go", "build", "-o", dir+string(filepath.Separator), "./cmd/sluice")
+	cmd := exec.Command("go", "build", "-tags", "grpcnotrace", "-o", dir+string(filepath.Separator), "./cmd/sluice")
 	cmd.Dir = Root()
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building sluice: %w\n%s", err, out)

@@ -1,26 +1,11 @@
 package replay
 
 import (
-	"crypto/sha256"
-	_ "embed" // for the page's files
-	"encoding/base64"
 	"fmt"
-	"html/template"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/chart"
-)
-
-var (
-	//go:embed page.html
-	pageTemplate string
-	//go:embed page.css
-	pageStyle string
-	//go:embed page.js
-	pageScript string
 )
 
 // chartData is what page.js draws.
@@ -45,25 +30,6 @@ type bar struct {
 	Label string `json:"label"`
 	Value int    `json:"value"`
 	Over  bool   `json:"over"`
-}
-
-// WriteHTML writes the report as one page that loads nothing else. The charts of
-// peak rates need Options.Peaks.
-func (r *Report) WriteHTML(w io.Writer) error {
-	page, err := template.New("page").Parse(pageTemplate)
-	if err != nil {
-		return err
-	}
-	script := chart.Script + pageScript
-	digest := sha256.Sum256([]byte(script))
-	return page.Execute(w, map[string]any{
-		"Layout":     r.layout(),
-		"Suggestion": r.Suggestion,
-		"Charts":     r.charts(),
-		"Style":      template.CSS(chart.Style + pageStyle),
-		"Script":     template.JS(script),
-		"Digest":     base64.StdEncoding.EncodeToString(digest[:]),
-	})
 }
 
 func (r *Report) charts() chartData {
