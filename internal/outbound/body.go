@@ -1,18 +1,21 @@
 package outbound
 
 import (
-	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/sluice/sluice/internal/gateway/heldbody"
 )
 
 // MaxBody is the largest request body that is kept in memory to be sent again.
 // A larger one is streamed, once.
 const MaxBody = 32 << 20
 
-// readBody reads the request's body into c, or marks c as streamed.
-func (c *Call) readBody() error {
+// holdBody reads the request's body into c, or marks c as streamed.
+func (c *Call) holdBody() error {
 	source := c.req.Body
 	if source == nil || source == http.NoBody {
 		return nil
@@ -21,17 +24,24 @@ func (c *Call) readBody() error {
 		c.streamed = true
 		return nil
 	}
-	body, err := io.ReadAll(io.LimitReader(source, MaxBody+1))
-	if err == nil && len(body) > MaxBody {
-		c.req = withBody(c.req, readCloser{io.MultiReader(bytes.NewReader(body), source), source})
+	held := heldbody.New(source, c.req.ContentLength, c.caller.Budget)
+	if c.caller.Budget != nil {
+		context.AfterFunc(c.req.Context(), held.Release)
+	}
+	body, err := held.Hold(MaxBody)
+	switch {
+	case errors.Is(err, heldbody.ErrTooLarge):
+		c.req = withBody(c.req, held)
 		c.streamed = true
-		return nil
-	}
-	_ = source.Close()
-	if err != nil {
+	case err != nil:
+		// Free its memory at once, or bodies that grow together would all be refused.
+		_ = held.Close()
 		return fmt.Errorf("reading the request body: %w", err)
+	default:
+		// Closing held would take it out of the budget while it is still in memory.
+		_ = source.Close()
+		c.body = body
 	}
-	c.body = body
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/llm/llmapi"
 )
 
@@ -31,6 +32,9 @@ type Caller struct {
 	// Strip, if set, removes the caller's credentials from unusual places. It
 	// is applied to requests for targets that must not see them.
 	Strip func(*http.Request)
+	// Budget, if set, counts the request's body until the request's context
+	// ends. A call for whose body it has no room fails with [heldbody.ErrBusy].
+	Budget *heldbody.Budget
 }
 
 // A Reply is the response to a call, and how it was obtained.
@@ -71,7 +75,7 @@ type Call struct {
 func newCall(req *http.Request, caller Caller) (*Call, error) {
 	call := &Call{caller: caller, req: req}
 	call.deadline, _ = req.Context().Deadline()
-	if err := call.readBody(); err != nil {
+	if err := call.holdBody(); err != nil {
 		return nil, err
 	}
 	call.llm = parseLLM(req, call.body)

@@ -2,52 +2,41 @@ package outbound
 
 import (
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/llm/price"
 )
 
-// An estimate is the tokens that a call is expected to use.
-type estimate struct {
-	isLLM  bool
-	input  int64
-	output int64
+// pricerOf returns how a provider counts tokens against its own limits. Only
+// Anthropic exempts those that it read from its prompt cache.
+func pricerOf(api llmapi.API) price.Pricer {
+	if api == llmapi.Messages {
+		return price.Pricer{}
+	}
+	return price.Pricer{CachedWeight: 1}
 }
 
-func (p *Pacer) estimate(call *Call, account *account) estimate {
+// estimate returns the tokens that a call is expected to use.
+func (p *Pacer) estimate(call *Call, account *account) price.Price {
 	if call.llm == nil {
-		return estimate{}
+		return price.Price{}
 	}
-	// Tokenizing is slow, so guess unless some limit counts the input.
-	input := int64(len(call.body) / 4)
+	usage := llmapi.Usage{
+		Input:  int64(len(call.body) / 4),
+		Output: call.llm.Output(llmapi.DefaultOutput),
+	}
+	// Tokenizing is slow, so the guess above stands unless some limit counts the input.
 	if p.stated.hasTokens || account.limitsInput(call.llm.Model) {
-		input = call.llm.Input()
+		usage.Input = call.llm.Input()
 	}
-	return estimate{isLLM: true, input: input, output: call.llm.Output(llmapi.DefaultOutput)}
+	return pricerOf(call.llm.API).Of(call.llm.Model, usage)
 }
 
-func (e estimate) statedCost() engine.Cost {
-	if !e.isLLM {
-		return engine.Requests(1)
-	}
-	return engine.Requests(1).WithTokens(e.input, 0, e.output)
-}
-
-func (e estimate) learnedCost() cost {
+// learnedCost returns what one request with these tokens takes from learned limits.
+func learnedCost(tokens price.Price) cost {
 	return cost{
 		algorithm.Requests:     1,
-		algorithm.InputTokens:  float64(e.input),
-		algorithm.OutputTokens: float64(e.output),
-		algorithm.Tokens:       float64(e.input + e.output),
+		algorithm.InputTokens:  float64(tokens.Input),
+		algorithm.OutputTokens: float64(tokens.Output),
+		algorithm.Tokens:       float64(tokens.Input + tokens.Output),
 	}
-}
-
-// actualCost is what a provider counts against its limits for a call that it accepted.
-func (e estimate) actualCost(api llmapi.API, usage llmapi.Usage) engine.Cost {
-	if usage == (llmapi.Usage{}) { // the reply was closed unread
-		usage.Input = e.input
-	}
-	if api != llmapi.Messages { // only Anthropic exempts cache reads
-		usage.Input += usage.Cached
-	}
-	return engine.Requests(1).WithTokens(usage.Input, usage.Output, 0)
 }

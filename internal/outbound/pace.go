@@ -64,8 +64,11 @@ func (p *Pacer) send(ctx context.Context, call *Call, options waitOptions) (Repl
 	defer p.accounts.release(key)
 
 	estimate := p.estimate(call, account)
-	ticket := &ticket{model: call.model(), cost: estimate.learnedCost()}
-	charge := engine.Charge{Limiter: p.stated.limiter, Key: call.req.URL.Host, Cost: estimate.statedCost()}
+	ticket := &ticket{model: call.model(), cost: learnedCost(estimate)}
+	charge := engine.Charge{Limiter: p.stated.limiter, Key: call.req.URL.Host, Cost: engine.Requests(1)}
+	if call.llm != nil {
+		charge.Cost = estimate.Reserved(charge.Cost)
+	}
 
 	if !p.bound.enter(len(call.body)) {
 		return Reply{}, feedback.Verdict{}, &QueueError{Reason: ErrQueueFull}
@@ -86,7 +89,7 @@ func (p *Pacer) send(ctx context.Context, call *Call, options waitOptions) (Repl
 	if reservation != nil {
 		s := settlement{reservation: reservation, charge: charge, estimate: estimate}
 		if p.stated.hasTokens && call.stateless() {
-			s.api = call.llm.API
+			s.llm = call.llm
 		}
 		s.settleAfter(ctx, reply.Response, verdict, err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/llm/price"
 	"github.com/sluice/sluice/internal/outbound/feedback"
 )
 
@@ -16,15 +17,15 @@ import (
 type settlement struct {
 	reservation *engine.Reservation
 	charge      engine.Charge
-	estimate    estimate
-	// api is the format in which to read the reply's usage, or None if it is not needed.
-	api llmapi.API
+	estimate    price.Price
+	// llm is set if the reply's usage is to be read.
+	llm *llmapi.Request
 }
 
 // settleAfter settles at once if the call failed. Otherwise it wraps the body
 // of resp, to settle when the reply is over.
 func (s settlement) settleAfter(ctx context.Context, resp *http.Response, verdict feedback.Verdict, err error) {
-	noTokens := engine.Requests(1).WithTokens(0, 0, 0)
+	var noTokens price.Price
 	switch {
 	case err != nil && neverSent(err):
 		s.settleAt(ctx, noTokens)
@@ -34,24 +35,30 @@ func (s settlement) settleAfter(ctx context.Context, resp *http.Response, verdic
 		s.settleAt(ctx, noTokens)
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		s.keepEstimate(ctx) // an upgraded body has to stay writable, so it is not wrapped
-	case s.api == llmapi.None:
+	case s.llm == nil:
 		resp.Body = watchBody(ctx, resp.Body, io.Discard, func() { s.keepEstimate(ctx) })
 	default:
-		tally := llmapi.NewTally(s.api, resp.Header)
+		tally := llmapi.NewTally(s.llm.API, resp.Header)
 		resp.Body = watchBody(ctx, resp.Body, tally, func() {
-			usage := tally.Usage(s.estimate.input)
-			s.settleAt(ctx, s.estimate.actualCost(s.api, usage))
+			s.settleUsage(ctx, tally.Usage(s.estimate.Input))
 		})
 	}
+}
+
+func (s settlement) settleUsage(ctx context.Context, usage llmapi.Usage) {
+	if usage == (llmapi.Usage{}) { // the reply was closed unread
+		usage.Input = s.estimate.Input
+	}
+	s.settleAt(ctx, pricerOf(s.llm.API).Of(s.llm.Model, usage))
 }
 
 func (s settlement) keepEstimate(ctx context.Context) {
 	_ = s.reservation.Settle(ctx)
 }
 
-func (s settlement) settleAt(ctx context.Context, actual engine.Cost) {
+func (s settlement) settleAt(ctx context.Context, tokens price.Price) {
 	charge := s.charge
-	charge.Cost = actual
+	charge.Cost = tokens.Spent(engine.Requests(1))
 	_ = s.reservation.Settle(ctx, charge)
 }
 

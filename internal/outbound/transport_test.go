@@ -9,6 +9,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/sluice/sluice/internal/gateway/heldbody"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 // exchange makes a chat call for caller, and returns the facts of its reply.
@@ -90,5 +93,25 @@ func TestTheDeadlinePassesTheCacheAndStackedTransports(t *testing.T) {
 		if !errors.Is(got.err, ErrQueueTimeout) || time.Since(s.start) != 0 {
 			t.Errorf("got %v after %v", got.err, time.Since(s.start))
 		}
+	})
+}
+
+func TestABodyIsCountedUntilItsRequestEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 4 * heldbody.Small
+		budget := new(heldbody.Budget)
+		ctx, cancel := context.WithCancel(t.Context())
+		req, _ := http.NewRequestWithContext(ctx, http.MethodPut, chatURL, strings.NewReader(strings.Repeat("x", size)))
+		s := script(t, reply(429, ""), reply(200, ""))
+		e := Exchange{Sender: retrying(s), Caller: Caller{Budget: budget}}
+		resp, err := e.RoundTrip(req)
+		assert.NoError(t, err)
+		resp.Body.Close()
+		assert.Equal(t, "bytes sent again", len(s.calls[1].body), size)
+		assert.Equal(t, "counted during the request", budget.Held() >= size, true)
+
+		cancel()
+		synctest.Wait()
+		assert.Equal(t, "counted afterwards", budget.Held(), 0)
 	})
 }

@@ -67,7 +67,7 @@ func (s *Server) route(p *config.Policy) error {
 	if running := s.upstream.Load(); running != nil {
 		previous = running.relay
 	}
-	routes, err := upstreams.New(p, handler, upstreams.Options{Gateway: options, Enforcer: s.enforcer, Listen: s.policy.Listen, Observer: s.observer}, previous)
+	routes, err := upstreams.New(p, handler, upstreams.Options{Gateway: options, Enforcer: s.enforcer, Listen: s.policy.Listen, Observer: s.observer, Bodies: &s.bodies}, previous)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/llm/llmapi"
 	"github.com/sluice/sluice/internal/llm/meter"
@@ -30,7 +31,7 @@ func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 		seconds := max(httpreply.Seconds(queue.RetryAfter), 1)
 		w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
 		refuse(w, r, http.StatusTooManyRequests, code, fmt.Sprintf("%s Retry in %d s.", reason, seconds))
-	case errors.Is(err, errBusy):
+	case errors.Is(err, heldbody.ErrBusy):
 		busy := meter.Busy()
 		w.Header().Set("Retry-After", "1")
 		refuse(w, r, busy.Status, busy.Code, busy.Message)

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/listenguard"
 	"github.com/sluice/sluice/internal/outbound"
 	"github.com/sluice/sluice/internal/policy/config"
@@ -28,6 +29,8 @@ type Options struct {
 	Enforcer *rules.Enforcer
 	Listen   config.Address
 	Observer *sluice.Observer
+	// Bodies counts the request bodies that are kept for sending again.
+	Bodies *heldbody.Budget
 }
 
 // A Relay sends each request to the first route that matches.
@@ -149,11 +152,12 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	exchange := &outbound.Exchange{Sender: rt.sender}
+	exchange.Caller.Budget = r.options.Bodies
 	exchange.Caller.Strip = r.options.Enforcer.Current().Identity.StripCredentials
 	if rt.config.Cache != nil {
 		exchange.Caller.Scope = r.caller(req)
 	}
-	rt.proxy.Forward(w, req, bounded{exchange, r.options.Enforcer.Buffers()})
+	rt.proxy.Forward(w, req, exchange)
 }
 
 // caller tells the gateway's clients apart: by who they are, or else by address.
