@@ -18,7 +18,7 @@ var layers = []string{
 	"internal/algorithm internal/observe internal/store internal/store/memory",
 	"internal/engine",
 	". internal/httpreply internal/clientip internal/listenguard internal/policy/match internal/llm/sse internal/llm/tokenizer internal/chart",
-	"httplimit grpclimit promlimit redisstore internal/store/redisscript internal/store/redisurl",
+	"httplimit grpclimit promlimit internal/observe/metrics redisstore internal/store/redisscript internal/store/redisurl",
 	"llm internal/llm",
 	"httpclient internal/outbound internal/outbound/feedback internal/llm/translate",
 	"internal/policy/config internal/policy/identity internal/policy/rules",

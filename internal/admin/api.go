@@ -18,9 +18,6 @@ import (
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
-// ResetMessage is the message under which each reset is logged.
-const ResetMessage = "usage reset"
-
 const (
 	maxBody    = 64 << 10
 	defaultTop = 20
@@ -73,12 +70,12 @@ func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
 	}
 	if problem != nil {
 		if problem.Status == http.StatusServiceUnavailable {
-			h.log.Warn("reset did not reach the store", "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
+			h.audit.Warn("reset did not reach the store", "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
 		}
 		fail(w, problem)
 		return
 	}
-	h.log.Info(ResetMessage, "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
+	h.audit.Info("usage reset", "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
 	h.writeUsage(w, r, set, name, key, "")
 }
 

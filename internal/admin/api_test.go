@@ -99,7 +99,12 @@ func TestBadInputNamesItsCause(t *testing.T) {
 
 func TestWithATokenOnlyHealthChecksAndTheShellAreOpen(t *testing.T) {
 	g := newRig(t, lockedAdmin+testPolicy)
-	for path, route := range g.admin.(*handler).routes {
+	routes, err := (&handler{Monitor: g.monitor}).routes()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, route := range routes {
+		path := route.path
 		open := path == "/" || path == "/healthz" || path == "/readyz" || strings.HasPrefix(path, "/page/") && strings.Contains(path, ".")
 		status := func(headers ...string) int { return serve(g.admin, route.method, path, nil, headers...).Code }
 		for name, c := range map[string]struct{ got, refusal int }{

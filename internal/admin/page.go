@@ -15,30 +15,35 @@ import (
 //go:embed page
 var pageFiles embed.FS
 
-// addPage adds a route for each file of the dashboard.
-func addPage(routes map[string]route) error {
-	// Not package mime: it reads the host's tables, and some call .js plain text.
-	types := map[string]string{".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-	add := func(name, content string) {
-		routes[strings.TrimSuffix("/page/"+name, "page/index.html")] = route{http.MethodGet, anyone, func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Type", types[path.Ext(name)]+"; charset=utf-8")
-			_, _ = io.WriteString(w, content)
-		}}
-	}
-	add("chart.js", chart.Script)
-	add("chart.css", chart.Style)
+// pageRoutes returns a route for each file of the dashboard.
+func pageRoutes() ([]route, error) {
+	routes := []route{fileRoute("chart.js", chart.Script), fileRoute("chart.css", chart.Style)}
 	files, err := pageFiles.ReadDir("page")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, file := range files {
 		content, err := pageFiles.ReadFile("page/" + file.Name())
 		if err != nil {
-			return err
+			return nil, err
 		}
-		add(file.Name(), string(content))
+		routes = append(routes, fileRoute(file.Name(), string(content)))
 	}
-	return nil
+	return routes, nil
+}
+
+func fileRoute(name, content string) route {
+	// Not package mime: it reads the host's tables, and some call .js plain text.
+	types := map[string]string{".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+	contentType := types[path.Ext(name)] + "; charset=utf-8"
+	urlPath := "/page/" + name
+	if name == "index.html" {
+		urlPath = "/"
+	}
+	return route{http.MethodGet, urlPath, anyone, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentType)
+		_, _ = io.WriteString(w, content)
+	}}
 }
 
 // liveReport is all that the dashboard draws. It is private to the page, whose
@@ -69,8 +74,8 @@ type liveStore struct {
 	Redis       bool               `json:"redis"`
 	BreakerOpen bool               `json:"breaker_open"`
 	OnFailure   config.FailureMode `json:"on_failure"`
-	Keys        float64            `json:"keys"`
-	Evicted     float64            `json:"evicted"`
+	Keys        int64              `json:"keys"`
+	Evicted     int64              `json:"evicted"`
 }
 
 const dashboardClients = 6
@@ -81,7 +86,7 @@ func (h *handler) live(w http.ResponseWriter, _ *http.Request) {
 	report := liveReport{
 		Instance:     h.Name,
 		Draining:     h.Draining(),
-		ReloadFailed: last.plain["sluice_last_reload_successful"] == 0,
+		ReloadFailed: last.ReloadFailed,
 		Step:         sampleEvery.Milliseconds(),
 		Points:       make([]interval, len(readings)-1),
 		Recent:       between(readings[max(len(readings)-1-recentSamples, 0)], last),
@@ -90,10 +95,10 @@ func (h *handler) live(w http.ResponseWriter, _ *http.Request) {
 		Top:          h.top.top(dashboardClients),
 		Store: liveStore{
 			Redis:       h.redis,
-			BreakerOpen: last.plain["sluice_store_breaker_open"] == 1,
+			BreakerOpen: last.BreakerOpen,
 			OnFailure:   policy.Store.OnFailure,
-			Keys:        last.plain["sluice_keys"],
-			Evicted:     last.plain["sluice_keys_evicted_total"],
+			Keys:        last.Keys,
+			Evicted:     last.EvictedKeys,
 		},
 	}
 	for i := range report.Points {
@@ -102,7 +107,7 @@ func (h *handler) live(w http.ResponseWriter, _ *http.Request) {
 	for i := range policy.Rules {
 		rule := &policy.Rules[i]
 		report.Rules[i] = liveRule{
-			counts: last.rules[rule.Name].minus(first.rules[rule.Name]),
+			counts: countsBetween(first.Rules[rule.Name], last.Rules[rule.Name]),
 			Name:   rule.Name, Key: words(rule.Key), Limits: summarize(rule),
 			Shadow: rule.Shadow, Instance: rule.Scope == config.ScopeInstance,
 		}

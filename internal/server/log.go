@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"sync"
 	"time"
-
-	"github.com/sluice/sluice/internal/admin"
 )
 
 const (
@@ -21,15 +19,21 @@ func Throttle(next slog.Handler) slog.Handler {
 	return throttled{next, &repeats{byMessage: map[string]*tally{}}}
 }
 
+// unthrottled returns log without its throttle, for lines that must never be
+// dropped, such as the record of an operator's change.
+func unthrottled(log *slog.Logger) *slog.Logger {
+	if t, ok := log.Handler().(throttled); ok {
+		return slog.New(t.Handler)
+	}
+	return log
+}
+
 type throttled struct {
 	slog.Handler
 	repeats *repeats
 }
 
 func (t throttled) Handle(ctx context.Context, record slog.Record) error {
-	if record.Message == admin.ResetMessage {
-		return t.Handler.Handle(ctx, record) // an operator's change is never dropped
-	}
 	dropped, ok := t.repeats.admit(record.Message, record.Time)
 	if !ok {
 		return nil
@@ -72,7 +76,8 @@ func (r *repeats) admit(message string, now time.Time) (dropped int, ok bool) {
 		}
 	}
 	if now.Sub(t.since) >= logWindow {
-		dropped, *t = max(t.count-logRepeats, 0), tally{since: now}
+		dropped = max(t.count-logRepeats, 0)
+		*t = tally{since: now}
 	}
 	t.count++
 	return dropped, t.count <= logRepeats

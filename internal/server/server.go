@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
@@ -33,6 +34,7 @@ type Server struct {
 	enforcer  *rules.Enforcer
 	monitor   *admin.Monitor // nil without an admin listener, as is observer
 	observer  *sluice.Observer
+	bodies    heldbody.Budget
 	transport *gateway.Transport
 	upstream  atomic.Pointer[upstream]
 	endpoints []*endpoint
@@ -43,7 +45,7 @@ type Server struct {
 func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, error) {
 	s := &Server{Options: options, policy: p, transport: gateway.NewTransport(p.UpstreamTimeout)}
 	if p.Admin != nil {
-		s.monitor = admin.NewMonitor(s.Log)
+		s.monitor = admin.NewMonitor(unthrottled(s.Log))
 		s.observer = s.monitor.Observer()
 	}
 	var err error

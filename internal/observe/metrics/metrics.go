@@ -1,11 +1,6 @@
-// Package promlimit turns the events of a [sluice.Observer] into Prometheus
-// metrics: the same ones that the sluice command serves, so its alert rules and
-// Grafana dashboard work for a Go program too.
-//
-// Make one [Metrics], register it, and give its observer to each limiter, store
-// and client. Labels hold the names of limiters, rules and plans, and never a
-// key, so callers cannot add series. docs/operations.md lists the metrics.
-package promlimit
+// Package metrics counts events for Prometheus. Package promlimit offers the
+// metrics to Go programs, and the dashboard reads them as [Totals].
+package metrics
 
 import (
 	"strings"
@@ -19,8 +14,8 @@ import (
 // outcomes is how many values a sluice.EventOutcome has.
 const outcomes = int(sluice.EventUnavailable) + 1
 
-// Metrics is a [prometheus.Collector] that counts events.
-type Metrics struct {
+// A Set is a [prometheus.Collector] that counts events.
+type Set struct {
 	collectors []prometheus.Collector
 
 	requests                     [outcomes]prometheus.Counter
@@ -44,7 +39,7 @@ type planSeries struct {
 }
 
 // New returns metrics that all stand at zero.
-func New() *Metrics {
+func New() *Set {
 	// A decision takes microseconds in memory and milliseconds over a network.
 	quick := []float64{
 		1e-6, 2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4,
@@ -52,7 +47,7 @@ func New() *Metrics {
 	}
 	slow := []float64{.001, .01, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}
 
-	m := new(Metrics)
+	m := new(Set)
 	requests := m.counters("requests_total", "Requests that met a limit, each counted once.", "outcome")
 	for _, outcome := range []sluice.EventOutcome{sluice.EventAllowed, sluice.EventDelayed, sluice.EventRefused, sluice.EventUnavailable} {
 		m.requests[outcome] = requests.WithLabelValues(outcome.String())
@@ -84,32 +79,32 @@ func New() *Metrics {
 	return m
 }
 
-func (m *Metrics) counters(name, help string, labels ...string) *prometheus.CounterVec {
+func (m *Set) counters(name, help string, labels ...string) *prometheus.CounterVec {
 	return keep(m, prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "sluice", Name: name, Help: help}, labels))
 }
 
-func (m *Metrics) gauge(name, help string) prometheus.Gauge {
+func (m *Set) gauge(name, help string) prometheus.Gauge {
 	return keep(m, prometheus.NewGauge(prometheus.GaugeOpts{Namespace: "sluice", Name: name, Help: help}))
 }
 
-func (m *Metrics) histogram(name, help string, buckets []float64) prometheus.Histogram {
+func (m *Set) histogram(name, help string, buckets []float64) prometheus.Histogram {
 	return keep(m, prometheus.NewHistogram(prometheus.HistogramOpts{Namespace: "sluice", Name: name, Help: help, Buckets: buckets}))
 }
 
-func keep[C prometheus.Collector](m *Metrics, c C) C {
+func keep[C prometheus.Collector](m *Set, c C) C {
 	m.collectors = append(m.collectors, c)
 	return c
 }
 
 // Describe implements [prometheus.Collector].
-func (m *Metrics) Describe(ch chan<- *prometheus.Desc) {
+func (m *Set) Describe(ch chan<- *prometheus.Desc) {
 	for _, c := range m.collectors {
 		c.Describe(ch)
 	}
 }
 
 // Collect implements [prometheus.Collector].
-func (m *Metrics) Collect(ch chan<- prometheus.Metric) {
+func (m *Set) Collect(ch chan<- prometheus.Metric) {
 	for _, c := range m.collectors {
 		c.Collect(ch)
 	}
@@ -117,7 +112,7 @@ func (m *Metrics) Collect(ch chan<- prometheus.Metric) {
 
 // Observer returns a hook that feeds m. Each call returns a new value, whose
 // fields the caller may wrap or replace.
-func (m *Metrics) Observer() *sluice.Observer {
+func (m *Set) Observer() *sluice.Observer {
 	return &sluice.Observer{
 		Request:  m.request,
 		Decision: m.decision,
@@ -141,7 +136,7 @@ func choose[T any](condition bool, yes, no T) T {
 	return no
 }
 
-func (m *Metrics) request(e sluice.RequestEvent) {
+func (m *Set) request(e sluice.RequestEvent) {
 	m.requests[e.Outcome].Inc()
 	m.deciding.Observe(e.Took.Seconds())
 	if e.Queued > 0 {
@@ -149,7 +144,7 @@ func (m *Metrics) request(e sluice.RequestEvent) {
 	}
 }
 
-func (m *Metrics) decision(e sluice.DecisionEvent) {
+func (m *Set) decision(e sluice.DecisionEvent) {
 	series := m.series(rulePlan{e.Rule, e.Plan})
 	series.decisions[e.Outcome].Inc()
 	if e.Suspect {
@@ -159,7 +154,7 @@ func (m *Metrics) decision(e sluice.DecisionEvent) {
 
 // series starts all the series of a plan together: Prometheus can see the first
 // refusal as an increase only if it has seen a zero before it.
-func (m *Metrics) series(key rulePlan) *planSeries {
+func (m *Set) series(key rulePlan) *planSeries {
 	if known, ok := m.plans.Load(key); ok {
 		return known.(*planSeries)
 	}
@@ -172,7 +167,7 @@ func (m *Metrics) series(key rulePlan) *planSeries {
 	return series
 }
 
-func (m *Metrics) tokens(e sluice.TokensEvent) {
+func (m *Set) tokens(e sluice.TokensEvent) {
 	rule := label(e.Rule)
 	m.reserved.WithLabelValues(rule).Add(float64(e.Reserved))
 	m.used.WithLabelValues(rule, "input").Add(float64(e.Input))
@@ -180,7 +175,7 @@ func (m *Metrics) tokens(e sluice.TokensEvent) {
 	m.cached.WithLabelValues(rule).Add(float64(e.Cached))
 }
 
-func (m *Metrics) store(e sluice.StoreEvent) {
+func (m *Set) store(e sluice.StoreEvent) {
 	m.storing.Observe(e.Took.Seconds())
 	if e.Err != nil {
 		m.storeErrors.Inc()

@@ -1,4 +1,4 @@
-package promlimit
+package metrics
 
 import (
 	"slices"
@@ -11,10 +11,8 @@ import (
 	"github.com/sluice/sluice/internal/store/memory"
 )
 
-// CountKeys adds the keys that store holds in this process, and those it has
-// evicted, to sluice_keys and sluice_keys_evicted_total. A Redis store holds
-// keys here only for deciding locally while Redis fails.
-func (m *Metrics) CountKeys(store sluice.Store) {
+// CountKeys adds the keys that store holds in this process to the metrics of keys.
+func (m *Set) CountKeys(store sluice.Store) {
 	local := engine.BackendOf(store).Local()
 	m.keys.mu.Lock()
 	defer m.keys.mu.Unlock()
@@ -45,16 +43,21 @@ func (c *keyCollector) Describe(ch chan<- *prometheus.Desc) {
 }
 
 func (c *keyCollector) Collect(ch chan<- prometheus.Metric) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.stores) == 0 {
+	held, evicted, known := c.count()
+	if !known {
 		return // unknown, which is not zero
-	}
-	var held, evicted int64
-	for _, store := range c.stores {
-		stats := store.Stats()
-		held, evicted = held+stats.Keys, evicted+stats.Evicted
 	}
 	ch <- prometheus.MustNewConstMetric(c.held, prometheus.GaugeValue, float64(held))
 	ch <- prometheus.MustNewConstMetric(c.evicted, prometheus.CounterValue, float64(evicted))
+}
+
+func (c *keyCollector) count() (held, evicted int64, known bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, store := range c.stores {
+		stats := store.Stats()
+		held += stats.Keys
+		evicted += stats.Evicted
+	}
+	return held, evicted, len(c.stores) > 0
 }
