@@ -19,14 +19,8 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/httplimit"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // serve starts h, and signals each time that it returns.
 func serve(t *testing.T, h http.Handler, http2 bool) (*httptest.Server, chan struct{}) {
@@ -58,7 +52,7 @@ func TestStreamsFlushAndCancelledOnesFreeTheirSlots(t *testing.T) {
 		for i := range 30 {
 			req, _ := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
 			resp, err := server.Client().Do(req)
-			check(t, err)
+			assert.NoError(t, err)
 			defer resp.Body.Close()
 			line, _ := bufio.NewReader(resp.Body).ReadString('\n')
 			if line != "data: first\n" || resp.ProtoMajor != major || resp.Header.Get("X-RateLimit-Remaining") != fmt.Sprint(29-i) {
@@ -85,14 +79,14 @@ func TestWebSocketsPassAndFailedUpgradesFreeTheirSlots(t *testing.T) {
 	}), limiter(t, sluice.Concurrent(30))), false)
 	for range 30 {
 		resp, err := http.Get(server.URL)
-		check(t, err)
+		assert.NoError(t, err)
 		resp.Body.Close()
 		<-returned
 	}
 	conn, resp, err := websocket.Dial(t.Context(), server.URL, nil)
-	check(t, err)
+	assert.NoError(t, err)
 	defer func() { _ = conn.CloseNow() }()
-	check(t, conn.Write(t.Context(), websocket.MessageText, []byte("ping")))
+	assert.NoError(t, conn.Write(t.Context(), websocket.MessageText, []byte("ping")))
 	if _, echo, _ := conn.Read(t.Context()); string(echo) != "ping" || resp.Header.Get("X-RateLimit-Remaining") != "29" {
 		t.Errorf("got %q with %v", echo, resp.Header)
 	}
@@ -109,12 +103,12 @@ func TestAProxiedUpgradeHasOneValueOfEachHeader(t *testing.T) {
 			}
 		}), false)
 		target, err := url.Parse(upstream.URL)
-		check(t, err)
+		assert.NoError(t, err)
 		inner := httplimit.Handler(httputil.NewSingleHostReverseProxy(target), limiter(t, sluice.PerHour(5)))
 		server, _ := serve(t, httplimit.Handler(inner, limiter(t, sluice.PerMinute(10))), false)
 
 		conn, resp, err := websocket.Dial(t.Context(), server.URL, nil)
-		check(t, err)
+		assert.NoError(t, err)
 		_ = conn.CloseNow()
 		if got := fmt.Sprint(resp.Header.Values("X-RateLimit-Remaining"), resp.Header.Values("X-RateLimit-Limit")); got != want {
 			t.Errorf("remaining and limit are %s, want %s", got, want)
@@ -130,13 +124,13 @@ func TestAQueuedRequestWhoseClientLeavesIsNeverForwarded(t *testing.T) {
 		booked := make(chan struct{}, 2)
 		lim := limiter(t, sluice.PerHour(1).Using(sluice.LeakyBucket),
 			sluice.WithObserver(&sluice.Observer{Request: func(sluice.RequestEvent) { booked <- struct{}{} }}))
-		check(t, lim.Wait(t.Context(), "ip:127.0.0.1"))
+		assert.NoError(t, lim.Wait(t.Context(), "ip:127.0.0.1"))
 		<-booked
 		server, returned := serve(t, httplimit.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("forwarded") }), lim), false)
 		conn, err := net.Dial("tcp", server.Listener.Addr().String())
-		check(t, err)
+		assert.NoError(t, err)
 		_, err = fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: api\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
-		check(t, err)
+		assert.NoError(t, err)
 		<-booked
 		conn.Close()
 		<-returned
@@ -154,7 +148,7 @@ func TestAQueuedRequestKeepsItsWholeBody(t *testing.T) {
 	for _, size := range []int{1, 5000, 1 << 20, 3 << 20} {
 		sent := bytes.Repeat([]byte("0123456"), size/7+1)
 		resp, err := http.Post(server.URL, "text/plain", bytes.NewReader(sent))
-		check(t, err)
+		assert.NoError(t, err)
 		got, _ := io.ReadAll(resp.Body)
 		resp.Body.Close()
 		if !bytes.Equal(got, sent) {

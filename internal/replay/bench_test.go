@@ -2,8 +2,10 @@ package replay
 
 import (
 	"bufio"
+	"compress/gzip"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -19,9 +21,12 @@ import (
 // under one rule. The largest takes 2.2 GB in the temporary directory.
 func BenchmarkReplay(b *testing.B) {
 	policy := parse(b, "rules: [{name: api, limits: [60/m]}]")
-	for _, size := range []struct{ lines, clients int }{{1e6, 1e4}, {10e6, 1e4}, {1e6, 5e5}} {
-		b.Run(fmt.Sprintf("lines=%dM/clients=%dk", size.lines/1e6, size.clients/1e3), func(b *testing.B) {
-			in := writeLog(b, size.lines, size.clients)
+	for _, size := range []struct {
+		lines, clients int
+		gzipped        bool
+	}{{1e6, 1e4, false}, {10e6, 1e4, false}, {1e6, 5e5, false}, {1e6, 1e4, true}} {
+		b.Run(fmt.Sprintf("lines=%dM/clients=%dk/gzip=%t", size.lines/1e6, size.clients/1e3, size.gzipped), func(b *testing.B) {
+			in := writeLog(b, size.lines, size.clients, size.gzipped)
 			peak := watchHeap(b)
 			for b.Loop() {
 				r, err := Run(b.Context(), policy, []accesslog.Input{in}, Options{})
@@ -36,13 +41,18 @@ func BenchmarkReplay(b *testing.B) {
 }
 
 // writeLog makes 500 requests a second, up to 5 s out of order, a tenth of them from ten busy clients.
-func writeLog(b *testing.B, lines, clients int) accesslog.Input {
+func writeLog(b *testing.B, lines, clients int, gzipped bool) accesslog.Input {
 	path := filepath.Join(b.TempDir(), "access.log")
 	file, err := os.Create(path)
 	if err != nil {
 		b.Fatal(err)
 	}
-	w, random := bufio.NewWriterSize(file, 1<<20), rand.New(rand.NewPCG(1, 1))
+	var out io.WriteCloser = file
+	if gzipped {
+		defer file.Close()
+		out = gzip.NewWriter(file)
+	}
+	w, random := bufio.NewWriterSize(out, 1<<20), rand.New(rand.NewPCG(1, 1))
 	for i := range lines {
 		c := random.IntN(clients)
 		if i%10 == 0 {
@@ -53,7 +63,7 @@ func writeLog(b *testing.B, lines, clients int) accesslog.Input {
 			`"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/133.0.0.0 Safari/537.36"`+"\n",
 			c>>16, c>>8&255, c&255, stamp, random.IntN(1e5))
 	}
-	if err := errors.Join(w.Flush(), file.Close()); err != nil {
+	if err := errors.Join(w.Flush(), out.Close()); err != nil {
 		b.Fatal(err)
 	}
 	in, err := accesslog.File(path)

@@ -1,7 +1,6 @@
 package meter
 
 import (
-	"compress/gzip"
 	"compress/zlib"
 	"io"
 	"iter"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 )
 

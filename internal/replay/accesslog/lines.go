@@ -5,7 +5,7 @@ import (
 	"bytes"
 	"io"
 
-	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/gzip" // faster than the standard one: see docs/performance.md
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
