@@ -4,13 +4,13 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/gateway/middleware"
 )
 
 // ByIP keys requests by client address, which is the default. The key, for
 // Peek and Reset, is "ip:203.0.113.7", or for IPv6 "ip:2001:db8::/64".
 func ByIP() Option {
-	return Option{func(h *handler) { h.key = nil }}
+	return newOption(func(m *middleware.Middleware) { m.Key = nil })
 }
 
 // ByHeader keys requests by a header, or by address where it is missing. Callers
@@ -26,14 +26,5 @@ func ByHeader(name string) Option {
 // The limiter sees the key as it is, unless it starts with "ip:" or "\": then it
 // gets a leading "\", so that no key can pose as an address.
 func ByFunc(key func(*http.Request) string) Option {
-	return Option{func(h *handler) { h.key = key }}
-}
-
-func (h *handler) keyOf(r *http.Request) string {
-	if h.key != nil {
-		if key := h.key(r); key != "" {
-			return clientip.OtherKey(key)
-		}
-	}
-	return clientip.TaggedKey(h.resolver.Addr(r))
+	return newOption(func(m *middleware.Middleware) { m.Key = key })
 }

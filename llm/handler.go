@@ -24,9 +24,12 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/httplimit"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/gateway/heldbody"
+	"github.com/sluice/sluice/internal/gateway/middleware"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/llm/meter"
 	"github.com/sluice/sluice/internal/llm/tokenizer"
+	"github.com/sluice/sluice/internal/observe"
 )
 
 // Handler limits the calls to next by requests and tokens together. Requests
@@ -43,67 +46,73 @@ func Handler(next http.Handler, lim *sluice.Limiter, o Options, options ...httpl
 		return nil, err
 	}
 	tokenizer.Load()
-	limited := httplimit.Handler(metered{next, settings}, lim, options...)
-	buffers := new(meter.Buffers)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		call, refusal := buffers.Open(r, settings)
-		defer call.Close()
-		if refusal != nil {
-			meter.Refuse(w, call.API, *refusal, httpreply.Style{})
-			return
-		}
-		limited.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call)))
-	}), nil
+	steps := middleware.New((*engine.Limiter)(lim), options)
+	return &handler{steps: steps, options: settings, next: next}, nil
 }
 
 // Model returns the model that a request within Handler asks for, as the
 // client spelled it, or "" if it names none.
 func Model(r *http.Request) string {
-	if call := callOf(r); call != nil {
-		return call.Model
-	}
-	return ""
+	model, _ := r.Context().Value(modelKey{}).(string)
+	return model
 }
 
-type callKey struct{}
+// modelKey holds the model for Model, whose callers have only the request.
+type modelKey struct{}
 
-func callOf(r *http.Request) *meter.Call {
-	call, _ := r.Context().Value(callKey{}).(*meter.Call)
-	return call
-}
-
-// metered is the wire.Meter that httplimit finds in place of the next handler.
-type metered struct {
-	next    http.Handler
+type handler struct {
+	steps   *middleware.Middleware
 	options *meter.Options
+	next    http.Handler
 }
 
-var _ httpreply.Meter = metered{}
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	source := heldbody.From(r, &h.steps.Bodies)
+	defer source.Release()
+	call, refusal := meter.Open(&source, h.options)
+	if refusal != nil {
+		meter.Refuse(w, call.API, refusal, httpreply.Style{})
+		return
+	}
+	source.SetContext(context.WithValue(r.Context(), modelKey{}, call.Model))
+	r = source.Request()
 
-// ServeHTTP gets the requests that are not limited.
-func (m metered) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	m.next.ServeHTTP(w, callOf(r).Forward(r))
-}
-
-func (m metered) Price(r *http.Request, charge engine.Charge) engine.Cost {
+	charge, limited := h.steps.Charge(r, engine.Requests)
+	if !limited {
+		h.next.ServeHTTP(w, call.Forward(r))
+		return
+	}
 	charges := []engine.Charge{charge}
-	callOf(r).Price(r.Context(), charges, []*meter.Options{m.options})
-	return charges[0].Cost
+	call.Price(r.Context(), charges, []*meter.Options{h.options})
+
+	reservation, refusal := h.steps.Admit(w.Header(), &source, charges[0])
+	if refusal != nil {
+		meter.Refuse(w, call.API, refusal, h.steps.Style, &reservation.Decision)
+		return
+	}
+	metered := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		call.Serve(w, r, h.next, h.admission(r.Context(), reservation))
+	})
+	h.steps.Serve(w, source.Request(), metered, reservation)
 }
 
-func (m metered) Refuse(w http.ResponseWriter, r *http.Request, style httpreply.Style, refusal httpreply.Refusal, d *engine.Decision) {
-	meter.Refuse(w, callOf(r).API, refusal, style, d)
-}
-
-func (m metered) Serve(w http.ResponseWriter, r *http.Request, style httpreply.Style, reservation *engine.Reservation) {
-	admission := meter.Admission{
-		Style: style, Decisions: []*engine.Decision{&reservation.Decision},
-		Settle: func(_ int, actual []engine.Charge) {
-			_ = reservation.Settle(r.Context(), actual...) // the store reports its own failures, and the charge stands
+// admission tells the meter how to settle a call, and finishes its Record.
+func (h *handler) admission(ctx context.Context, reservation *engine.Reservation) meter.Admission {
+	record := reservation.Record
+	observed := record != nil
+	if !observed {
+		record = new(observe.Record)
+	}
+	return meter.Admission{
+		Style:     h.steps.Style,
+		Decisions: []*engine.Decision{&reservation.Decision},
+		Record:    record,
+		Settle: func(status int, actual []engine.Charge) {
+			_ = reservation.Settle(ctx, actual...) // the store reports its own failures, and the charge stands
+			if observed {
+				record.Status = status
+				reservation.Items[0].Limiter.Sink().Finished(record)
+			}
 		},
 	}
-	if len(reservation.Items) > 0 {
-		admission.Sink = reservation.Items[0].Limiter.Sink()
-	}
-	callOf(r).Serve(w, r, m.next, admission)
 }

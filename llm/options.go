@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/llm/llmapi"
 	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/llm/price"
 )
 
 // Options say how Handler counts tokens. They mirror the llm block of a
@@ -51,7 +52,7 @@ type Weight struct {
 
 func (o Options) check() (*meter.Options, error) {
 	m := &meter.Options{
-		CostHeader: o.CostHeader, After: o.ChargeAfter, CachedWeight: o.CachedWeight, DefaultOutput: o.DefaultMaxTokens,
+		CostHeader: o.CostHeader, After: o.ChargeAfter, Pricer: price.Pricer{CachedWeight: o.CachedWeight}, DefaultOutput: o.DefaultMaxTokens,
 		StreamUsage: !o.NoStreamUsage, MaxBody: cmp.Or(o.MaxBody, meter.DefaultMaxBody),
 	}
 	if o.CostHeader != "" {
@@ -78,7 +79,7 @@ func (o Options) check() (*meter.Options, error) {
 			return nil, fmt.Errorf("llm: Weights[%d] must name a model, and have weights from 0 to 1,000,000", i)
 		}
 		w.Models = slices.Clone(w.Models)
-		m.Weights = append(m.Weights, meter.Weight(w))
+		m.Pricer.Weights = append(m.Pricer.Weights, price.Weight(w))
 	}
 	return m, nil
 }

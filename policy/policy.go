@@ -24,6 +24,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/identity"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
@@ -111,14 +112,14 @@ func Load(ctx context.Context, path string, options ...Option) (*Policy, error) 
 
 // Handler passes the requests that the policy admits to next, and answers the
 // others. It also serves GET /.well-known/rate-limits.
-func (p *Policy) Handler(next http.Handler) http.Handler { return p.enforcer.Handler(next) }
+func (p *Policy) Handler(next http.Handler) http.Handler { return httpdoor.Handler(p.enforcer, next) }
 
 // InstanceHandler applies only the rules with "scope: instance", so that they
 // can guard costly middleware. [Policy.Handler] further in applies the rest:
 //
 //	p.InstanceHandler(authenticate(p.Handler(api)))
 func (p *Policy) InstanceHandler(next http.Handler) http.Handler {
-	return p.enforcer.InstanceHandler(next)
+	return httpdoor.InstanceHandler(p.enforcer, next)
 }
 
 // Reload reads the file again. Usage is kept, and requests in flight finish

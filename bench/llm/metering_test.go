@@ -20,6 +20,7 @@ import (
 
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -38,7 +39,7 @@ func startGateway(b *testing.B, limits string) string {
 	}))
 	b.Cleanup(provider.Close)
 	target, _ := url.Parse(provider.URL)
-	front := httptest.NewServer(enforcer.Handler(gateway.New(target, gateway.Options{Transport: gateway.NewTransport(time.Minute)})))
+	front := httptest.NewServer(httpdoor.Handler(enforcer, gateway.New(target, gateway.Options{Transport: gateway.NewTransport(time.Minute)})))
 	b.Cleanup(front.Close)
 	return front.URL + "/v1/chat/completions"
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -65,7 +66,7 @@ func newRig(t *testing.T, policy string) *rig {
 	if g.admin, err = g.monitor.Handler(admin.Instance{Name: "web-1", Enforcer: g.enforcer, Draining: func() bool { return false }}); err != nil {
 		t.Fatal(err)
 	}
-	g.gateway = g.enforcer.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	g.gateway = httpdoor.Handler(g.enforcer, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	return g
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/llm/fakellm"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -39,7 +40,7 @@ func meteredGateway(t *testing.T, limit string) string {
 	provider := httptest.NewServer(&fakellm.Provider{Reply: fiveWords})
 	t.Cleanup(provider.Close)
 	target, _ := url.Parse(provider.URL)
-	front := httptest.NewServer(enforcer.Handler(gateway.New(target, gateway.Options{Transport: gateway.NewTransport(time.Minute)})))
+	front := httptest.NewServer(httpdoor.Handler(enforcer, gateway.New(target, gateway.Options{Transport: gateway.NewTransport(time.Minute)})))
 	t.Cleanup(front.Close)
 	return front.URL
 }

@@ -37,73 +37,73 @@ type Usage struct {
 func (h *handler) usage(w http.ResponseWriter, r *http.Request) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		fail(w, invalid("The query is malformed: %v.", err))
+		httpreply.Invalidf("The query is malformed: %v.", err).Write(w)
 		return
 	}
-	set, name, text := h.Enforcer.Current(), query.Get("rule"), query.Get("key")
+	g, name, text := h.Enforcer.Current(), query.Get("rule"), query.Get("key")
 	key := rules.Key{"": text}
 	// Only where one string cannot do, so that any text can be a key.
-	if rule := set.Rule(name); rule != nil && len(rule.Config.Key) > 1 {
+	if rule := g.Rule(name); rule != nil && len(rule.Config.Key) > 1 {
 		var parts rules.Key
 		if json.Unmarshal([]byte(text), &parts) == nil {
 			key = parts
 		}
 	}
-	if problem := checkSubject(set, name, key); problem != nil {
-		fail(w, problem)
+	if refusal := checkSubject(g, name, key); refusal != nil {
+		refusal.Write(w)
 		return
 	}
-	h.writeUsage(w, r, set, name, key, query.Get("plan"))
+	h.writeUsage(w, r, g, name, key, query.Get("plan"))
 }
 
 func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
-	set := h.Enforcer.Current()
-	name, key, problem := readSubject(w, r)
-	if problem == nil {
-		problem = checkSubject(set, name, key)
+	g := h.Enforcer.Current()
+	name, key, refusal := readSubject(w, r)
+	if refusal == nil {
+		refusal = checkSubject(g, name, key)
 	}
-	if problem == nil {
-		problem = set.Reset(r.Context(), name, key)
+	if refusal == nil {
+		refusal = g.Reset(r.Context(), name, key)
 	}
-	if address := asAddress(set.Rule(name), key); problem == nil && address != nil {
-		problem = set.Reset(r.Context(), name, address)
+	if address := asAddress(g.Rule(name), key); refusal == nil && address != nil {
+		refusal = g.Reset(r.Context(), name, address)
 	}
-	if problem != nil {
-		if problem.Status == http.StatusServiceUnavailable {
-			h.audit.Warn("reset did not reach the store", "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
+	if refusal != nil {
+		if refusal.Status == http.StatusServiceUnavailable {
+			h.audit.Warn("reset did not reach the store", "rule", name, keyForLog(g.Rule(name), key), "by", r.RemoteAddr)
 		}
-		fail(w, problem)
+		refusal.Write(w)
 		return
 	}
-	h.audit.Info("usage reset", "rule", name, keyForLog(set.Rule(name), key), "by", r.RemoteAddr)
-	h.writeUsage(w, r, set, name, key, "")
+	h.audit.Info("usage reset", "rule", name, keyForLog(g.Rule(name), key), "by", r.RemoteAddr)
+	h.writeUsage(w, r, g, name, key, "")
 }
 
-func readSubject(w http.ResponseWriter, r *http.Request) (string, rules.Key, *rules.Problem) {
+func readSubject(w http.ResponseWriter, r *http.Request) (string, rules.Key, *httpreply.Refusal) {
 	var body struct {
 		Rule string    `json:"rule"`
 		Key  rules.Key `json:"key"`
 	}
 	if refusal := httpreply.ReadJSON(w, r, maxBody, &body); refusal != nil {
 		refusal.Message += ` Send {"rule":"NAME","key":"CLIENT"}.`
-		return "", nil, &rules.Problem{Refusal: *refusal}
+		return "", nil, refusal
 	}
 	return body.Rule, body.Key, nil
 }
 
 // checkSubject catches the mistakes that are particular to operators.
-func checkSubject(set *rules.Set, name string, key rules.Key) *rules.Problem {
+func checkSubject(g *rules.Generation, name string, key rules.Key) *httpreply.Refusal {
 	if name == "" {
-		return invalid(`"rule" is missing. Name a rule of the policy.`)
+		return httpreply.Invalidf(`"rule" is missing. Name a rule of the policy.`)
 	}
-	rule := set.Rule(name)
+	rule := g.Rule(name)
 	if rule == nil {
-		return nil // the set says so
+		return nil // the generation says so
 	}
 	for part, value := range key {
 		// Taken as an id, a pasted API key would reset nothing, and be logged.
-		if account := set.Policy.Clients.Listed[sha256.Sum256([]byte(value))]; account != nil && account.ID != value && !secret(rule, part) {
-			return invalid("That is an API key. Name its client instead: %q.", account.ID)
+		if account := g.Policy.Clients.Listed[sha256.Sum256([]byte(value))]; account != nil && account.ID != value && !secret(rule, part) {
+			return httpreply.Invalidf("That is an API key. Name its client instead: %q.", account.ID)
 		}
 	}
 	return nil
@@ -135,17 +135,17 @@ func keyForLog(rule *rules.Rule, key rules.Key) slog.Attr {
 	return slog.GroupAttrs("key", parts...)
 }
 
-func (h *handler) writeUsage(w http.ResponseWriter, r *http.Request, set *rules.Set, name string, key rules.Key, plan string) {
-	rule := set.Rule(name)
+func (h *handler) writeUsage(w http.ResponseWriter, r *http.Request, g *rules.Generation, name string, key rules.Key, plan string) {
+	rule := g.Rule(name)
 	if plan == "" && rule != nil {
-		plan = h.planSeen(set, rule, key)
+		plan = h.planSeen(g, rule, key)
 	}
-	limits, shown, problem := set.Usage(r.Context(), name, key, plan)
-	if address := asAddress(rule, key); problem == nil && address != nil && !slices.ContainsFunc(limits, inUse) {
-		limits, shown, problem = set.Usage(r.Context(), name, address, plan)
+	limits, shown, refusal := g.Usage(r.Context(), name, key, plan)
+	if address := asAddress(rule, key); refusal == nil && address != nil && !slices.ContainsFunc(limits, inUse) {
+		limits, shown, refusal = g.Usage(r.Context(), name, address, plan)
 	}
-	if problem != nil {
-		fail(w, problem)
+	if refusal != nil {
+		refusal.Write(w)
 		return
 	}
 	shared := h.redis && rule.Config.Scope != config.ScopeInstance
@@ -168,15 +168,13 @@ func asAddress(rule *rules.Rule, key rules.Key) rules.Key {
 
 // planSeen finds the plan of a client that the policy does not list, such as
 // one that brings it in a JWT, from its recent requests.
-func (h *handler) planSeen(set *rules.Set, rule *rules.Rule, key rules.Key) string {
+func (h *handler) planSeen(g *rules.Generation, rule *rules.Rule, key rules.Key) string {
 	id := key[string(config.PartClient)]
 	if rule.Config.Key[0].Kind == config.PartClient && id == "" {
 		id = key[""]
 	}
-	for _, account := range set.Policy.Clients.Listed {
-		if account.ID == id {
-			return ""
-		}
+	if g.Account(id) != nil {
+		return ""
 	}
 	plan := h.top.planOf(id)
 	if _, ok := rule.Config.Plans.Find(plan); !ok {
@@ -190,7 +188,7 @@ func (h *handler) topClients(w http.ResponseWriter, r *http.Request) {
 	if text := r.URL.Query().Get("n"); text != "" {
 		var err error
 		if n, err = strconv.Atoi(text); err != nil || n < 1 || n > maxTop {
-			fail(w, invalid(`"n" must be a whole number from 1 to %d.`, maxTop))
+			httpreply.Invalidf(`"n" must be a whole number from 1 to %d.`, maxTop).Write(w)
 			return
 		}
 	}
@@ -199,14 +197,6 @@ func (h *handler) topClients(w http.ResponseWriter, r *http.Request) {
 
 func (h *handler) policy(w http.ResponseWriter, _ *http.Request) {
 	writeJSON(w, h.Enforcer.Current().Policy.Redacted())
-}
-
-func invalid(format string, args ...any) *rules.Problem {
-	return &rules.Problem{Refusal: httpreply.Refusal{Status: http.StatusBadRequest, Code: "INVALID_REQUEST", Message: fmt.Sprintf(format, args...)}}
-}
-
-func fail(w http.ResponseWriter, problem *rules.Problem) {
-	httpreply.WriteError(w, problem.Status, problem.Code, problem.Message)
 }
 
 func writeJSON(w http.ResponseWriter, reply any) {

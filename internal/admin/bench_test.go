@@ -24,13 +24,14 @@ func BenchmarkMonitor(b *testing.B) {
 				b.Fatal(err)
 			}
 			defer enforcer.Close()
-			var call rules.Call
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i = (i + 1) % 5000 {
 				addr := netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})
-				if problem := call.Run(b.Context(), enforcer.Current(), rules.Request{Method: "GET", Path: "/", Addr: addr, Peer: addr}, rules.Spend); problem != nil {
-					b.Fatal(problem.Message)
+				a := enforcer.Current().Admit(b.Context(), &rules.Request{Method: "GET", Path: "/", Addr: addr, Peer: addr})
+				if a.Refusal != nil {
+					b.Fatal(a.Refusal.Message)
 				}
+				a.Finish(b.Context(), 0)
 			}
 		})
 	}

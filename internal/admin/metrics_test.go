@@ -66,11 +66,10 @@ func TestAPlanThatACallerNamesAddsNoSeries(t *testing.T) {
 
 func TestAMillionClientsAddNoSeriesAndNoMemory(t *testing.T) {
 	g := newRig(t, openAdmin+"store: {max_memory: 1MiB}\n"+testPolicy)
-	var call rules.Call
 	visit := func(from, to int) {
 		for i := from; i < to; i++ {
 			addr := netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})
-			call.Run(t.Context(), g.enforcer.Current(), rules.Request{Method: "GET", Path: "/login", Addr: addr, Peer: addr}, rules.Spend)
+			g.enforcer.Current().Admit(t.Context(), &rules.Request{Method: "GET", Path: "/login", Addr: addr, Peer: addr}).Finish(t.Context(), 0)
 			if i%1000 == 0 {
 				g.send(1, "/login", "From: 203.0.113.7")
 			}

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -89,7 +90,7 @@ func newRig(t *testing.T, policy string) *rig {
 	if g.admin, err = g.monitor.Handler(Instance{Name: "web-1", Enforcer: g.enforcer, Draining: g.draining.Load}); err != nil {
 		t.Fatal(err)
 	}
-	g.gateway = g.enforcer.Handler(http.HandlerFunc(healthy))
+	g.gateway = httpdoor.Handler(g.enforcer, http.HandlerFunc(healthy))
 	return g
 }
 

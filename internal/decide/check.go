@@ -2,14 +2,15 @@ package decide
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -53,38 +54,44 @@ type answer struct {
 	Degraded  bool   `json:"degraded,omitempty"`
 }
 
-func (d *door) check(mode rules.Mode) func(http.ResponseWriter, *http.Request, *rules.Call) {
-	return func(w http.ResponseWriter, r *http.Request, c *rules.Call) {
+// check serves /v1/check, or for rules.AfterTheFact /v1/charge.
+func (d *door) check(mode rules.Mode) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		var q question
-		refusal := httpreply.ReadJSON(w, r, MaxBody, &q)
-		if refusal == nil {
-			refusal = q.validate(mode)
+		if refusal := httpreply.ReadJSON(w, r, MaxBody, &q); refusal != nil {
+			refusal.Write(w)
+			return
 		}
-		var request rules.Request
-		if refusal == nil {
-			request, refusal = q.request(r)
-		}
+		g := d.enforcer.Current()
+		request, refusal := q.request(g, mode, clientip.Peer(r))
 		if refusal != nil {
 			refusal.Write(w)
 			return
 		}
-		problem := q.decide(r.Context(), c, d.enforcer.Current(), request, mode)
-		c.Finish(r.Context(), 0)
-		if problem != nil {
-			c.Refuse(w, problem)
+
+		a := g.Admit(r.Context(), &request)
+		defer a.Finish(r.Context(), 0)
+		if a.Refusal != nil {
+			a.Refuse(w)
 			return
 		}
-		a := answer{Allowed: true, Degraded: c.Decision.Degraded}
-		if it := c.Binding(); it != nil {
-			a.Limit, a.Remaining, a.Reset = &it.Limit.Capacity, &it.Remaining, httpreply.UnixCeil(it.Reset)
-		}
-		if c.Queues() && mode == rules.Spend {
-			a.DelayMS = new(int64((c.Delay() + time.Millisecond - 1) / time.Millisecond))
-		}
-		c.SetHeaders(w.Header())
+		a.SetHeaders(w.Header())
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(a) // it fails only if the caller has left
+		_ = json.NewEncoder(w).Encode(answerOf(a, mode)) // it fails only if the caller has left
 	}
+}
+
+func answerOf(a *rules.Admission, mode rules.Mode) answer {
+	reply := answer{Allowed: true, Degraded: a.Shared.Decision.Degraded}
+	if binding := a.Binding(); binding != nil {
+		reply.Limit = &binding.Limit.Capacity
+		reply.Remaining = &binding.Remaining
+		reply.Reset = httpreply.UnixCeil(binding.Reset)
+	}
+	if a.MeetsQueue() && mode == rules.Spend {
+		reply.DelayMS = new((a.Delay() + time.Millisecond - 1).Milliseconds())
+	}
+	return reply
 }
 
 func (q *question) validate(mode rules.Mode) *httpreply.Refusal {
@@ -92,15 +99,15 @@ func (q *question) validate(mode rules.Mode) *httpreply.Refusal {
 	described := q.Method != "" || q.Host != "" || q.Path != "" || q.IP != "" || q.Headers != nil
 	switch {
 	case named == described:
-		return invalid(`Give either "rule" and "key", or a request's "method", "host", "path", "ip" and "headers".`)
+		return httpreply.Invalidf(`Give either "rule" and "key", or a request's "method", "host", "path", "ip" and "headers".`)
 	case named && q.Rule == "":
-		return invalid(`"rule" is missing.`)
-	case q.Peek && mode == rules.Record:
-		return invalid(`A charge cannot be a "peek". Use /v1/check.`)
+		return httpreply.Invalidf(`"rule" is missing.`)
+	case q.Peek && mode == rules.AfterTheFact:
+		return httpreply.Invalidf(`A charge cannot be a "peek". Use /v1/check.`)
 	case orZero(q.Cost) < 0:
-		return invalid(`"cost" cannot be negative.`)
+		return httpreply.Invalidf(`"cost" cannot be negative.`)
 	case orZero(q.InputTokens) < 0 || orZero(q.OutputTokens) < 0:
-		return invalid(`"input_tokens" and "output_tokens" cannot be negative.`)
+		return httpreply.Invalidf(`"input_tokens" and "output_tokens" cannot be negative.`)
 	}
 	return nil
 }
@@ -112,40 +119,44 @@ func orZero(n *int64) int64 {
 	return *n
 }
 
-// request is the described request. It is empty for a named rule.
-func (q *question) request(r *http.Request) (rules.Request, *httpreply.Refusal) {
-	if q.Rule != "" {
-		return rules.Request{}, nil
+// request returns the question as the rules see it.
+func (q *question) request(g *rules.Generation, mode rules.Mode, caller netip.Addr) (rules.Request, *httpreply.Refusal) {
+	var request rules.Request
+	refusal := q.validate(mode)
+	switch {
+	case refusal != nil:
+	case q.Rule != "":
+		request.Named = &rules.Named{Rule: q.Rule, Key: q.Key, Plan: q.Plan}
+	default:
+		request, refusal = q.description().request(g, caller)
 	}
+
+	request.Door = observe.CheckAPI
+	request.Mode = mode
+	if q.Peek {
+		request.Mode = rules.Peek
+	}
+	request.Wait = rules.CallerWaits
+	request.Model = q.Model
+	request.Cost = &rules.Cost{Requests: q.Cost}
+	if q.InputTokens != nil || q.OutputTokens != nil {
+		request.Cost.Tokens = &rules.Tokens{Input: orZero(q.InputTokens), Output: orZero(q.OutputTokens)}
+	}
+	return request, refusal
+}
+
+func (q *question) description() description {
 	header := make(http.Header, len(q.Headers))
 	for name, values := range q.Headers {
 		for _, value := range values {
 			header.Add(name, value)
 		}
 	}
-	request, refusal := describe(q.Method, cmp.Or(q.Host, header.Get("Host")), q.Path, q.IP, header, clientip.Peer(r))
-	request.Model = q.Model
-	return request, refusal
-}
-
-func (q *question) decide(ctx context.Context, c *rules.Call, set *rules.Set, request rules.Request, mode rules.Mode) *rules.Problem {
-	if q.Peek {
-		mode = rules.Peek
+	return description{
+		method:  q.Method,
+		host:    cmp.Or(q.Host, header.Get("Host")),
+		target:  q.Path,
+		address: q.IP,
+		header:  header,
 	}
-	var problem *rules.Problem
-	if q.Rule != "" {
-		problem = c.Named(set, q.Rule, q.Key, q.Plan, 0, mode)
-		c.Request.Model = cmp.Or(q.Model, c.Request.Model)
-	} else {
-		problem = bind(ctx, c, set, request, mode)
-	}
-	if problem != nil {
-		return problem
-	}
-	price := rules.Price{Requests: q.Cost}
-	if q.InputTokens != nil || q.OutputTokens != nil {
-		price.Tokens = &rules.Tokens{Input: orZero(q.InputTokens), Output: orZero(q.OutputTokens)}
-	}
-	c.SetPrice(price)
-	return c.Decide(ctx)
 }

@@ -7,10 +7,8 @@
 package decide
 
 import (
-	"fmt"
 	"net/http"
 	"net/netip"
-	"sync"
 
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/httpreply"
@@ -31,17 +29,14 @@ type door struct {
 	enforcer *rules.Enforcer
 	guard    *listenguard.Guard
 	allow    []netip.Prefix
-	calls    sync.Pool
 }
 
 func newDoor(e *rules.Enforcer, cfg *config.Decide, address config.Address) *door {
-	d := &door{enforcer: e, guard: listenguard.Open(string(address), cfg.Token.Reveal()), allow: cfg.Allow}
-	d.calls.New = func() any { return new(rules.Call) }
-	return d
+	return &door{enforcer: e, guard: listenguard.Open(string(address), cfg.Token.Reveal()), allow: cfg.Allow}
 }
 
-// admit checks the caller. Credentials are the Authorization values that it sent.
-func (d *door) admit(peer netip.Addr, credentials ...string) *httpreply.Refusal {
+// checkCaller returns why the caller may not ask, or nil. Credentials are the Authorization values that it sent.
+func (d *door) checkCaller(peer netip.Addr, credentials ...string) *httpreply.Refusal {
 	if len(d.allow) > 0 && !clientip.Contains(d.allow, peer) {
 		return &httpreply.Refusal{Status: http.StatusForbidden, Code: "PEER_NOT_ALLOWED", Message: "This address is not in decide.allow."}
 	}
@@ -54,8 +49,4 @@ func (d *door) admit(peer netip.Addr, credentials ...string) *httpreply.Refusal 
 		Status: http.StatusUnauthorized, Code: "UNAUTHORIZED",
 		Message: "The token of decide.token is missing or wrong. Send it as Authorization: Bearer TOKEN, or as " + TokenHeader + ": TOKEN.",
 	}
-}
-
-func invalid(format string, args ...any) *httpreply.Refusal {
-	return &httpreply.Refusal{Status: http.StatusBadRequest, Code: "INVALID_REQUEST", Message: fmt.Sprintf(format, args...)}
 }

@@ -2,7 +2,6 @@ package decide
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -12,31 +11,38 @@ import (
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
-// describe makes a request of what a caller says. What it leaves out is GET, /
-// and the caller's own address.
-func describe(method, host, target, ip string, header http.Header, caller netip.Addr) (rules.Request, *httpreply.Refusal) {
-	r := rules.Request{Method: strings.ToUpper(cmp.Or(method, http.MethodGet)), Host: host, Header: header, Addr: caller, Peer: caller}
-	r.Path, r.Query, _ = strings.Cut(cmp.Or(target, "/"), "?")
-	if !strings.HasPrefix(r.Path, "/") && r.Path != "*" {
-		return r, invalid(`The path must start with "/", and have no scheme or host.`)
-	}
-	if ip != "" {
-		var err error
-		if r.Addr, err = clientip.ParseAddr(ip); err != nil {
-			return r, invalid("The client's address is wrong: %v.", err)
-		}
-	}
-	return r, nil
+// A description is what a caller says of a request. What it leaves out is GET,
+// "/" and the caller's own address.
+type description struct {
+	method, host string
+	target       string // the path and query
+	address      string // the client's
+	header       http.Header
 }
 
-// bind takes a described request as far as its charges.
-func bind(ctx context.Context, c *rules.Call, set *rules.Set, r rules.Request, mode rules.Mode) *rules.Problem {
+// request returns the described request as the rules see it. caller is the
+// address of whoever sent the description.
+func (d description) request(g *rules.Generation, caller netip.Addr) (rules.Request, *httpreply.Refusal) {
+	r := rules.Request{
+		Method: strings.ToUpper(cmp.Or(d.method, http.MethodGet)),
+		Host:   d.host,
+		Header: d.header,
+		Addr:   caller,
+		Peer:   caller,
+	}
+	r.Path, r.Query, _ = strings.Cut(cmp.Or(d.target, "/"), "?")
+	if !strings.HasPrefix(r.Path, "/") && r.Path != "*" {
+		return r, httpreply.Invalidf(`The path must start with "/", and have no scheme or host.`)
+	}
+	if d.address != "" {
+		var err error
+		if r.Addr, err = clientip.ParseAddr(d.address); err != nil {
+			return r, httpreply.Invalidf("The client's address is wrong: %v.", err)
+		}
+	}
 	// The described address may itself be a trusted proxy, which names its client.
-	if set.Resolver.Trusts(r.Addr) {
-		r.Addr = set.Resolver.Resolve(r.Addr, r.Header)
+	if g.Resolver.Trusts(r.Addr) {
+		r.Addr = g.Resolver.Resolve(r.Addr, r.Header)
 	}
-	if problem := c.Begin(ctx, set, r, mode); problem != nil {
-		return problem
-	}
-	return c.Bind()
+	return r, nil
 }

@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
@@ -58,7 +57,7 @@ func (s *envoyService) caller(ctx context.Context) (netip.Addr, error) {
 	for _, token := range metadata.ValueFromIncomingContext(ctx, "sluice-token") {
 		credentials = append(credentials, "Bearer "+token)
 	}
-	switch refusal := s.admit(addr, credentials...); {
+	switch refusal := s.checkCaller(addr, credentials...); {
 	case refusal == nil:
 		return addr, nil
 	case refusal.Status == http.StatusUnauthorized:
@@ -74,48 +73,12 @@ func (s *envoyService) ShouldRateLimit(ctx context.Context, req *rls.RateLimitRe
 	if err != nil {
 		return nil, err
 	}
-	descriptors, refusal := readDescriptors(req, caller)
+	g := s.enforcer.Current()
+	requests, refusal := readDescriptors(g, req, caller)
 	if refusal != nil {
 		return nil, status.Error(codes.InvalidArgument, refusal.Message)
 	}
-	set := s.enforcer.Current()
-	for i := range descriptors {
-		d := &descriptors[i]
-		d.call = s.calls.Get().(*rules.Call)
-		if d.problem = bind(ctx, d.call, set, d.request, d.mode); d.problem == nil {
-			d.call.SetPrice(d.price())
-		}
-	}
-	defer func() {
-		for _, d := range descriptors {
-			d.call.Finish(ctx, 0)
-			s.calls.Put(d.call)
-		}
-	}()
-	decideTogether(ctx, descriptors, rules.Record)
-	if !slices.ContainsFunc(descriptors, func(d descriptor) bool { return d.problem != nil }) {
-		decideTogether(ctx, descriptors, rules.Spend)
-	}
-	return respond(set, descriptors)
-}
-
-// decideTogether puts the charges of one mode to the store in one call, led by
-// the first descriptor that has the mode.
-func decideTogether(ctx context.Context, descriptors []descriptor, mode rules.Mode) {
-	var lead *descriptor
-	for i := range descriptors {
-		d := &descriptors[i]
-		if d.mode != mode || d.problem != nil {
-			continue
-		}
-		if d.hits = d.call.Hits; lead == nil {
-			lead = d
-		} else {
-			lead.call.Absorb(d.call)
-		}
-		d.decision = &lead.call.Decision
-	}
-	if lead != nil {
-		lead.verdict = lead.call.Decide(ctx)
-	}
+	batch := g.AdmitAll(ctx, requests)
+	defer batch.Finish(ctx)
+	return respond(&batch)
 }

@@ -2,6 +2,7 @@ package httpreply
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -25,6 +26,18 @@ type Refusal struct {
 	RetryAfter int64  `json:"retry_after,omitempty"` // seconds
 	Limit      *int64 `json:"limit,omitempty"`
 	Window     string `json:"window,omitempty"`
+	// Unit is that of the limit that refused, if one did.
+	Unit algorithm.Unit `json:"-"`
+}
+
+// Refusalf returns a refusal that no limit caused.
+func Refusalf(status int, code, format string, args ...any) *Refusal {
+	return &Refusal{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Invalidf returns the refusal of a request that is malformed.
+func Invalidf(format string, args ...any) *Refusal {
+	return Refusalf(http.StatusBadRequest, "INVALID_REQUEST", format, args...)
 }
 
 // Refusal is the reply to a decision that was not allowed.
@@ -35,7 +48,7 @@ func (s Style) Refusal(d *engine.Decision) Refusal {
 	}
 	r := Refusal{
 		Status: http.StatusTooManyRequests, Code: CodeExceeded,
-		RetryAfter: Seconds(d.RetryAfter), Limit: &it.Limit.Capacity, Window: it.Limit.Window,
+		RetryAfter: Seconds(d.RetryAfter), Limit: &it.Limit.Capacity, Window: it.Limit.Window, Unit: it.Limit.Unit,
 	}
 	seconds, limit := strconv.FormatInt(r.RetryAfter, 10), strconv.FormatInt(it.Limit.Capacity, 10)
 	switch {

@@ -16,13 +16,9 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-)
 
-// A Refusal says why a request was turned away.
-type Refusal struct {
-	Status        int
-	Code, Message string
-}
+	"github.com/sluice/sluice/internal/httpreply"
+)
 
 // A Guard protects one listener.
 type Guard struct {
@@ -62,7 +58,7 @@ func Loopback(hostPort string) bool {
 }
 
 // Check returns why r may not be served, or nil. It applies every rule.
-func (g *Guard) Check(r *http.Request) *Refusal {
+func (g *Guard) Check(r *http.Request) *httpreply.Refusal {
 	if refusal := g.CheckHost(r); refusal != nil {
 		return refusal
 	}
@@ -70,7 +66,7 @@ func (g *Guard) Check(r *http.Request) *Refusal {
 		return refusal
 	}
 	if !g.Authorized(r.Header.Get("Authorization")) {
-		return &Refusal{http.StatusUnauthorized, "UNAUTHORIZED", "The token is missing or wrong. Send it as: Authorization: Bearer TOKEN"}
+		return httpreply.Refusalf(http.StatusUnauthorized, "UNAUTHORIZED", "The token is missing or wrong. Send it as: Authorization: Bearer TOKEN")
 	}
 	return nil
 }
@@ -87,17 +83,17 @@ func (g *Guard) Authorized(authorization string) bool {
 }
 
 // CheckHost refuses a foreign host name on a loopback listener.
-func (g *Guard) CheckHost(r *http.Request) *Refusal {
+func (g *Guard) CheckHost(r *http.Request) *httpreply.Refusal {
 	// Browsers always name a host; HTTP/1.0 health checkers may not.
 	if !g.loopback || r.Host == "" || Loopback(r.Host) {
 		return nil
 	}
-	return &Refusal{http.StatusForbidden, "FOREIGN_HOST", "This listener answers only to localhost and loopback addresses. Use one as the Host."}
+	return httpreply.Refusalf(http.StatusForbidden, "FOREIGN_HOST", "This listener answers only to localhost and loopback addresses. Use one as the Host.")
 }
 
 // CheckSite refuses a request that a browser sends for a page of another
 // origin. Unlike [http.CrossOriginProtection], it does so for GET too.
-func CheckSite(r *http.Request) *Refusal {
+func CheckSite(r *http.Request) *httpreply.Refusal {
 	switch r.Header.Get("Sec-Fetch-Site") {
 	case "same-origin", "none":
 		return nil
@@ -110,5 +106,5 @@ func CheckSite(r *http.Request) *Refusal {
 			return nil
 		}
 	}
-	return &Refusal{http.StatusForbidden, "CROSS_SITE_REQUEST", "Requests from pages of other sites are refused."}
+	return httpreply.Refusalf(http.StatusForbidden, "CROSS_SITE_REQUEST", "Requests from pages of other sites are refused.")
 }

@@ -28,6 +28,9 @@ type Record struct {
 	// AfterTheFact marks a charge for something that has already happened. It
 	// is not a request of its own, and is never refused by a limit.
 	AfterTheFact bool
+	// Uncounted marks a request that no shared rule may count: a skipped path, a
+	// CORS preflight, or a caller that reads its own limits.
+	Uncounted bool
 
 	// Client, Tenant and Plan are empty for a caller that was not recognised.
 	Client, Tenant, Plan string
@@ -80,6 +83,19 @@ func (r *Record) MetLimit() bool {
 	return len(r.Verdicts) > 0 && !r.AfterTheFact
 }
 
+// NoteTokens records what a call used, and that rule has charged for it.
+func (r *Record) NoteTokens(rule string, used Tokens) {
+	r.Tokens = used
+	for i := range r.Verdicts {
+		verdict := &r.Verdicts[i]
+		if verdict.Rule == rule && !verdict.Metered {
+			verdict.Metered = true
+			verdict.Tokens = used
+			return
+		}
+	}
+}
+
 // A Verdict is what one rule, or limiter, made of a request.
 type Verdict struct {
 	// Rule and Plan are names from the policy, never from the request. Plan is
@@ -119,7 +135,7 @@ const (
 	Refused                      // over a limit, or too costly ever to fit
 	ShadowRefused                // admitted, but a shadow rule would have refused it
 	Unavailable                  // turned away because the store failed
-	Rejected                     // turned away before any limit judged it, as for a wrong API key
+	Rejected                     // turned away for another reason, such as a wrong API key or a client that left
 )
 
 // Admitted reports whether the request went on to be served.

@@ -25,7 +25,7 @@ type need struct {
 	rule            string // empty for the whole policy
 	lacking, effect string
 	// met is nil for what no log has.
-	met func(*accesslog.Record, *rules.Call) bool
+	met func(*accesslog.Record, *rules.Admission) bool
 }
 
 func newGaps(p *config.Policy) *gaps {
@@ -39,17 +39,17 @@ func newGaps(p *config.Policy) *gaps {
 	return g
 }
 
-func hasHeader(name config.HeaderName) func(*accesslog.Record, *rules.Call) bool {
-	return func(_ *accesslog.Record, c *rules.Call) bool { return c.Request.Header[string(name)] != nil }
+func hasHeader(name config.HeaderName) func(*accesslog.Record, *rules.Admission) bool {
+	return func(_ *accesslog.Record, a *rules.Admission) bool { return a.Request.Header[string(name)] != nil }
 }
 
-func identified(_ *accesslog.Record, c *rules.Call) bool { return c.Client.ID != "" }
+func identified(_ *accesslog.Record, a *rules.Admission) bool { return a.Client.ID != "" }
 
 func matchNeeds(r *config.Rule) (needs []need) {
 	effect := "it matches nothing"
 	for _, m := range withExceptions(&r.Match) {
 		if len(m.Hosts) > 0 {
-			needs = append(needs, need{r.Name, "host", effect, func(r *accesslog.Record, _ *rules.Call) bool { return r.Host != "" }})
+			needs = append(needs, need{r.Name, "host", effect, func(r *accesslog.Record, _ *rules.Admission) bool { return r.Host != "" }})
 		}
 		for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 			needs = append(needs, need{r.Name, string(name) + " header", effect, hasHeader(name)})
@@ -73,8 +73,8 @@ func keyNeeds(r *config.Rule) (needs []need) {
 		case config.PartModel, config.PartJSON, config.PartForm:
 			needs = append(needs, need{r.Name, "request body for " + part.String(), "the address stands in for it", nil})
 		default:
-			needs = append(needs, need{r.Name, "value for " + part.String(), "the address stands in for it", func(_ *accesslog.Record, c *rules.Call) bool {
-				kind, _, _ := c.Part(c.Set.Rule(r.Name), part)
+			needs = append(needs, need{r.Name, "value for " + part.String(), "the address stands in for it", func(_ *accesslog.Record, a *rules.Admission) bool {
+				kind, _, _ := a.Part(a.Generation.Rule(r.Name), part)
 				return kind == part.Kind
 			}})
 		}
@@ -98,18 +98,18 @@ func limitNeeds(r *config.Rule) (needs []need) {
 	}
 	if slices.ContainsFunc(limits, isConcurrent) {
 		needs = append(needs, need{r.Name, "request durations", "its concurrency limits refuse nothing",
-			func(r *accesslog.Record, _ *rules.Call) bool { return r.Duration >= 0 }})
+			func(r *accesslog.Record, _ *rules.Admission) bool { return r.Duration >= 0 }})
 	}
 	if r.Count != nil {
-		needs = append(needs, need{r.Name, "statuses", "it counts every request", func(r *accesslog.Record, _ *rules.Call) bool { return r.Status != 0 }})
+		needs = append(needs, need{r.Name, "statuses", "it counts every request", func(r *accesslog.Record, _ *rules.Admission) bool { return r.Status != 0 }})
 	}
 	return needs
 }
 
-func (g *gaps) see(r *accesslog.Record, c *rules.Call) {
+func (g *gaps) see(r *accesslog.Record, a *rules.Admission) {
 	g.subSecond = g.subSecond || r.Time%1e6 != 0
 	for i := len(g.open) - 1; i >= 0; i-- {
-		if met := g.open[i].met; met != nil && met(r, c) {
+		if met := g.open[i].met; met != nil && met(r, a) {
 			g.open = slices.Delete(g.open, i, i+1)
 		}
 	}

@@ -68,7 +68,7 @@ func run(ctx context.Context, policy *config.Policy, inputs []accesslog.Input, o
 		return nil, err
 	}
 
-	report := first.tally.report(first.set)
+	report := first.tally.report(first.generation)
 	report.Skipped, report.Late = stats.Skipped, stats.Late
 	report.SkippedLines = append([]accesslog.Skip{}, stats.Skips...)
 	report.Notes = append(first.gaps.notes(), inputNotes(stats, report)...)

@@ -81,58 +81,58 @@ func newTally(knownGood *KnownGood, peaks bool) *tally {
 	}
 }
 
-func (t *tally) add(r *accesslog.Record, call *rules.Call, problem *rules.Problem) {
-	refused := problem != nil && problem.Limited
-	delayed := problem == nil && call.Delay() > 0
-	if problem != nil && !refused {
+func (t *tally) add(r *accesslog.Record, a *rules.Admission) {
+	refused := a.RefusedByLimit()
+	delayed := a.Refusal == nil && a.Delay() > 0
+	if a.Refusal != nil && !refused {
 		t.totals.Invalid++
 	}
 	if delayed {
-		t.longest = max(t.longest, call.Delay())
+		t.longest = max(t.longest, a.Delay())
 	}
 	t.from, t.to = cmp.Or(t.from, r.Time), r.Time
 	t.totals.add(refused, delayed)
 	t.timeline.at(r.Time).add(refused, delayed)
 
-	c := t.client(r, call)
+	c := t.client(r, a)
 	c.add(refused, delayed)
-	if t.knownGood != nil && t.knownGood.has(cmp.Or(call.Client.ID, r.Client, r.Name), call.Request.Addr) {
+	if t.knownGood != nil && t.knownGood.has(cmp.Or(a.Client.ID, r.Client, r.Name), a.Request.Addr) {
 		t.goodSeen[c] = struct{}{}
 		t.good.add(c, refused, delayed)
 	}
-	t.addLayer(&call.Instance, call, c, delayed)
-	t.addLayer(&call.Layer, call, c, delayed)
+	t.addStage(&a.Instance, a, c, delayed)
+	t.addStage(&a.Shared, a, c, delayed)
 }
 
-func (t *tally) client(r *accesslog.Record, call *rules.Call) *client {
-	if id := cmp.Or(call.Client.ID, r.Client); id != "" {
+func (t *tally) client(r *accesslog.Record, a *rules.Admission) *client {
+	if id := cmp.Or(a.Client.ID, r.Client); id != "" {
 		if t.byID[id] == nil {
 			c := &client{name: strings.Clone(id)}
 			t.byID[c.name] = c
 		}
 		return t.byID[id]
 	}
-	network := call.Request.Addr.As16()
-	if call.Request.Addr.Is6() {
+	network := a.Request.Addr.As16()
+	if a.Request.Addr.Is6() {
 		clear(network[8:])
 	}
 	c := t.byAddress[network]
 	if c == nil {
-		c = &client{name: cmp.Or(r.Name, call.Address())}
+		c = &client{name: cmp.Or(r.Name, a.Address())}
 		t.byAddress[network] = c
 	}
 	return c
 }
 
-func (t *tally) addLayer(layer *rules.Layer, call *rules.Call, c *client, delayed bool) {
-	items := layer.Decision.Items
-	for h, hit := range layer.Hits {
-		tier := t.tier(hit, call.Client.ID)
+func (t *tally) addStage(stage *rules.Stage, a *rules.Admission, c *client, delayed bool) {
+	items := stage.Decision.Items
+	for h, hit := range stage.Hits {
+		tier := t.tier(hit, a.Client.ID)
 		var ruleRefused, ruleDelayed bool
 		for ; len(items) > 0 && items[0].Charge == h; items = items[1:] {
 			item := &items[0]
 			refused := item.Outcome != engine.Allowed
-			held := delayed && layer.Decision.Delay > 0 && item.Limit.Kind == algorithm.LeakyBucket && !item.Shadow
+			held := delayed && stage.Decision.Delay > 0 && item.Limit.Kind == algorithm.LeakyBucket && !item.Shadow
 			ruleRefused, ruleDelayed = ruleRefused || refused, ruleDelayed || held
 
 			limit := &tier.limits[slices.IndexFunc(tier.limits, func(l limitTally) bool { return l.name == item.Limit.Name })]
@@ -193,12 +193,12 @@ func (t *tally) sum() Totals {
 	return sum
 }
 
-func (t *tally) report(set *rules.Set) *Report {
+func (t *tally) report(g *rules.Generation) *Report {
 	r := &Report{
 		Totals: t.sum(), From: time.UnixMicro(t.from).UTC(), To: time.UnixMicro(t.to).UTC(),
 		Rules: []RuleReport{}, WorstHit: []ClientReport{}, timeline: &t.timeline,
 	}
-	for _, rule := range set.Rules {
+	for _, rule := range g.Rules {
 		r.Rules = append(r.Rules, t.ruleReport(rule))
 	}
 	hit := t.affected()

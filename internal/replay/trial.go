@@ -21,34 +21,30 @@ import (
 
 // trial is one policy on a store and a clock of its own.
 type trial struct {
-	enforcer *rules.Enforcer
-	set      *rules.Set
-	store    *memory.Store
-	now      int64
-	tally    *tally
-	gaps     *gaps // nil where nobody asks what the log lacks
+	enforcer   *rules.Enforcer
+	generation *rules.Generation
+	store      *memory.Store
+	now        int64
+	tally      *tally
+	gaps       *gaps // nil where nobody asks what the log lacks
 
 	headerNames []string
 	header      http.Header
-	accounts    map[string]*config.Account // by id
 
-	call *rules.Call
 	// holdsSlots keeps requests in flight for as long as the log says that they took.
 	holdsSlots bool
 	inFlight   flights
 }
 
 func newTrial(ctx context.Context, policy *config.Policy, headerNames []string, tally *tally) (*trial, error) {
-	t := &trial{tally: tally, headerNames: headerNames, header: http.Header{}, call: new(rules.Call), accounts: map[string]*config.Account{}}
+	t := &trial{tally: tally, headerNames: headerNames, header: http.Header{}}
 	t.store = memory.New(memory.Options{MaxBytes: int64(policy.Store.MaxMemory), Clock: func() time.Time { return time.UnixMicro(t.now) }})
 	var err error
-	if t.enforcer, err = rules.Open(ctx, policy, rules.Options{Memory: t.store, Logger: slog.New(slog.DiscardHandler)}); err != nil {
+	options := rules.Options{Store: engine.NewBackend(nil, t.store), NoMetering: true, Logger: slog.New(slog.DiscardHandler)}
+	if t.enforcer, err = rules.Open(ctx, policy, options); err != nil {
 		return nil, err
 	}
-	t.set = t.enforcer.Current()
-	for _, account := range policy.Clients.Listed {
-		t.accounts[account.ID] = account
-	}
+	t.generation = t.enforcer.Current()
 	for i := range policy.Rules {
 		t.holdsSlots = t.holdsSlots || slices.ContainsFunc(policy.Rules[i].AllLimits(), isConcurrent)
 	}
@@ -63,28 +59,28 @@ func (t *trial) replay(ctx context.Context, r *accesslog.Record) error {
 	for len(t.inFlight) > 0 && t.inFlight[0].ends <= r.Time {
 		f := heap.Pop(&t.inFlight).(flight)
 		t.now = f.ends
-		f.call.Finish(ctx, f.status)
+		f.admission.Finish(ctx, f.status)
 	}
 	t.now = r.Time
 
-	call := t.call
-	problem := call.Run(ctx, t.set, t.describe(r), rules.Spend)
-	if problem != nil && problem.Status >= http.StatusInternalServerError {
+	request := t.describe(r)
+	a := t.generation.Admit(ctx, &request)
+	if a.Refusal != nil && a.Refusal.Status >= http.StatusInternalServerError {
+		a.Finish(ctx, a.Refusal.Status)
 		return fmt.Errorf("the rules that match the request of %s cannot be applied together: at most %d may match one request",
 			time.UnixMicro(r.Time).UTC().Format(time.RFC3339), engine.MaxCharges)
 	}
-	t.tally.add(r, call, problem)
+	t.tally.add(r, a)
 	if t.gaps != nil {
-		t.gaps.see(r, call)
+		t.gaps.see(r, a)
 	}
 	switch {
-	case problem != nil:
-		call.Finish(ctx, problem.Status)
+	case a.Refusal != nil:
+		a.Finish(ctx, a.Refusal.Status)
 	case t.holdsSlots && r.Duration > 0:
-		heap.Push(&t.inFlight, flight{r.Time + (call.Delay() + r.Duration).Microseconds(), r.Status, call})
-		t.call = new(rules.Call)
+		heap.Push(&t.inFlight, flight{r.Time + (a.Delay() + r.Duration).Microseconds(), r.Status, a})
 	default:
-		call.Finish(ctx, r.Status)
+		a.Finish(ctx, r.Status)
 	}
 	return nil
 }
@@ -98,9 +94,9 @@ func (t *trial) describe(r *accesslog.Record) rules.Request {
 			header[t.headerNames[i]] = r.Headers[i : i+1]
 		}
 	}
-	request := rules.Request{Method: r.Method, Host: r.Host, Header: header, Addr: r.Addr, Peer: r.Addr}
+	request := rules.Request{Wait: rules.CallerWaits, Method: r.Method, Host: r.Host, Header: header, Addr: r.Addr, Peer: r.Addr}
 	if len(header) > 0 {
-		request.Addr = t.set.Resolver.Resolve(r.Addr, header)
+		request.Addr = t.generation.Resolver.Resolve(r.Addr, header)
 	}
 	request.Path, request.Query, _ = strings.Cut(r.Target, "?")
 	if r.Client != "" {
@@ -111,8 +107,8 @@ func (t *trial) describe(r *accesslog.Record) rules.Request {
 
 // namedClient is the client whose id the log itself gives.
 func (t *trial) namedClient(id string) *identity.Client {
-	client := &identity.Client{ID: id, User: id, Plan: t.set.Policy.Clients.DefaultPlan}
-	if account := t.accounts[id]; account != nil {
+	client := &identity.Client{ID: id, User: id, Plan: t.generation.Policy.Clients.DefaultPlan}
+	if account := t.generation.Account(id); account != nil {
 		client.Tenant = account.Tenant
 		if account.User != "" {
 			client.User = account.User
@@ -125,9 +121,9 @@ func (t *trial) namedClient(id string) *identity.Client {
 }
 
 type flight struct {
-	ends   int64
-	status int
-	call   *rules.Call
+	ends      int64
+	status    int
+	admission *rules.Admission
 }
 
 // flights is a heap, soonest end first.

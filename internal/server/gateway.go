@@ -4,21 +4,15 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/gateway/upstreams"
 	"github.com/sluice/sluice/internal/httpreply"
-	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // Gateway names the listener that forwards requests.
 const Gateway = "gateway"
-
-// An upstream is where one policy sends admitted requests.
-type upstream struct {
-	http.Handler
-	relay *upstreams.Relay // nil without upstreams
-}
 
 func (s *Server) openGateway() error {
 	if !s.policy.HasGateway() {
@@ -28,49 +22,47 @@ func (s *Server) openGateway() error {
 	if err != nil {
 		return err
 	}
-	if err := s.route(s.policy); err != nil {
-		return err
-	}
-	limited := s.enforcer.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.upstream.Load().ServeHTTP(w, r)
-	}))
+	door := httpdoor.Gateway(s.enforcer)
 	return s.openHTTP(&endpoint{name: Gateway, address: s.policy.Listen, tls: tlsConfig},
 		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			gateway.DropHopHeaders(r.Header)
-			limited.ServeHTTP(w, r)
+			door.ServeHTTP(w, r)
 		}))
 }
 
-// route points the gateway at p's upstreams. Connections outlive the change.
-func (s *Server) route(p *config.Policy) error {
+// buildRoutes makes the routes of a generation. Connections outlive a reload.
+func (s *Server) buildRoutes(g *rules.Generation, previous rules.Routes) (rules.Routes, error) {
+	p := g.Policy
 	if p.HasGateway() != s.policy.HasGateway() {
-		return errors.New("adding the first upstream or removing the last opens or closes a port, which needs a restart")
+		return nil, errors.New("adding the first upstream or removing the last opens or closes a port, which needs a restart")
 	}
-	var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		httpreply.WriteError(w, http.StatusNotFound, "NO_UPSTREAM", "No upstream serves this request.")
-	})
-	options := gateway.Options{
-		Transport:    s.transport,
-		Resolver:     &clientip.Resolver{Trusted: p.TrustedProxies, Header: string(p.ClientIPHeader), Logger: s.Log},
-		PreserveHost: p.PreserveHost,
-		OnError:      func(reply, request http.Header) bool { return s.enforcer.Current().SetCORS(reply, request) },
-		Log:          s.Log,
-	}
+	var own ownUpstream
 	if p.Upstream != nil {
-		handler = gateway.New(p.Upstream, options)
+		own.proxy = gateway.New(p.Upstream, gateway.Options{
+			Transport:    s.transport,
+			Resolver:     g.Resolver,
+			PreserveHost: p.PreserveHost,
+			OnError:      g.SetCORS,
+			Log:          s.Log,
+		})
 	}
 	if len(p.Upstreams) == 0 {
-		s.upstream.Store(&upstream{Handler: handler})
-		return nil
+		return own, nil
 	}
-	var previous *upstreams.Relay
-	if running := s.upstream.Load(); running != nil {
-		previous = running.relay
+	previousRouter, _ := previous.(*upstreams.Router)
+	options := upstreams.Options{Transport: s.transport, Listen: s.policy.Listen, Observer: s.observer, Log: s.Log}
+	return upstreams.New(g, own, options, previousRouter)
+}
+
+// ownUpstream forwards to the policy's upstream, if it has one.
+type ownUpstream struct {
+	proxy *gateway.Proxy
+}
+
+func (u ownUpstream) Forward(w http.ResponseWriter, r *http.Request, _ *rules.Admission) {
+	if u.proxy == nil {
+		httpreply.WriteError(w, http.StatusNotFound, "NO_UPSTREAM", "No upstream serves this request.")
+		return
 	}
-	routes, err := upstreams.New(p, handler, upstreams.Options{Gateway: options, Enforcer: s.enforcer, Listen: s.policy.Listen, Observer: s.observer, Bodies: &s.bodies}, previous)
-	if err != nil {
-		return err
-	}
-	s.upstream.Store(&upstream{routes, routes})
-	return nil
+	u.proxy.ServeHTTP(w, r)
 }

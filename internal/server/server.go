@@ -36,7 +36,6 @@ type Server struct {
 	observer  *sluice.Observer
 	bodies    heldbody.Budget
 	transport *gateway.Transport
-	upstream  atomic.Pointer[upstream]
 	endpoints []*endpoint
 	draining  atomic.Bool
 }
@@ -49,7 +48,7 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 		s.observer = s.monitor.Observer()
 	}
 	var err error
-	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, OnReload: s.route})
+	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, Routes: s.buildRoutes})
 	if err != nil {
 		return nil, err
 	}

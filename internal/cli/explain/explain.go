@@ -13,45 +13,41 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // Request takes r along the path of a real request, spending nothing, and
 // writes what it met. model is the one that r asks for, if any.
-func Request(ctx context.Context, w io.Writer, set *rules.Set, r *http.Request, model string) error {
-	request := set.Describe(r)
+func Request(ctx context.Context, w io.Writer, g *rules.Generation, r *http.Request, model string) error {
+	request := httpdoor.Describe(g, r)
+	request.Mode = rules.Peek
+	request.PassedOn = false
 	request.Model = model
-	var c rules.Call
-	problem := c.Begin(ctx, set, request, rules.Peek)
-	identified := problem == nil && !c.Skipped && !c.Preflight
-	if problem == nil {
-		problem = c.Bind()
-	}
-	if problem == nil {
-		problem = c.Decide(ctx)
-	}
+	a := g.Admit(ctx, &request)
+	defer a.Finish(ctx, 0)
 
 	var out report
 	out.field("request", "%s %s", r.Method, r.Host+request.Path)
-	out.field("address", "%s", c.Address())
-	if identified {
-		out.client(&c)
+	out.field("address", "%s", a.Address())
+	if a.Identified {
+		out.client(a)
 	}
 	limited := false
-	for _, rule := range c.Matched() {
-		if identified || rule.Config.Scope == config.ScopeInstance {
-			limited = out.rule(&c, rule) || limited
+	for _, rule := range a.Matched() {
+		if a.Identified || rule.Config.Scope == config.ScopeInstance {
+			limited = out.rule(a, rule) || limited
 		}
 	}
 	out.WriteByte('\n')
 	switch {
-	case problem != nil:
-		out.field("result", "%d %s: %s", problem.Status, problem.Code, problem.Message)
-	case c.Skipped:
+	case a.Refusal != nil:
+		out.field("result", "%d %s: %s", a.Refusal.Status, a.Refusal.Code, a.Refusal.Message)
+	case a.Skipped:
 		out.field("result", "passes: skip matches, so no rule applies and the client is not identified")
-	case c.Preflight:
+	case a.Preflight:
 		out.field("result", "passes: a CORS preflight meets only instance rules")
-	case r.URL.Path == rules.WellKnownPath:
+	case request.AsksForLimits:
 		out.field("result", "answered by Sluice: only instance rules count it")
 	case !limited:
 		out.field("result", "passes: no limit applies")
@@ -73,13 +69,13 @@ func (out *report) field(label, format string, args ...any) {
 	fmt.Fprintf(out, "%-9s%s\n", label, text)
 }
 
-func (out *report) client(c *rules.Call) {
-	if client := c.Client; client.Known() {
+func (out *report) client(a *rules.Admission) {
+	if client := a.Client; client.Known() {
 		out.field("client", "%s (from %s)", client.ID, client.Source)
 	} else {
 		out.field("client", "unknown")
 	}
-	for _, f := range [][2]string{{"user", c.Client.User}, {"tenant", c.Client.Tenant}, {"plan", c.Client.Plan}, {"model", c.Request.Model}} {
+	for _, f := range [][2]string{{"user", a.Client.User}, {"tenant", a.Client.Tenant}, {"plan", a.Client.Plan}, {"model", a.Request.Model}} {
 		if f[1] != "" {
 			out.field(f[0], "%s", f[1])
 		}
@@ -87,15 +83,15 @@ func (out *report) client(c *rules.Call) {
 }
 
 // rule reports whether the rule can refuse the request.
-func (out *report) rule(c *rules.Call, rule *rules.Rule) bool {
-	cfg, tier := rule.Config, rule.Tier(c.Client)
+func (out *report) rule(a *rules.Admission, rule *rules.Rule) bool {
+	cfg, tier := rule.Config, rule.Tier(a.Client)
 	out.WriteByte('\n')
-	out.field("rule", "%s", rule.Name+traits(c, cfg, tier))
+	out.field("rule", "%s", rule.Name+traits(a, cfg, tier))
 	switch {
-	case !c.FitsModel(rule):
+	case !a.FitsModel(rule):
 		out.field("", "does not match: it depends on the model (see --model)")
 		return false
-	case rule.Exempts(c.Client, c.Request.Addr):
+	case rule.Exempts(a.Client, a.Request.Addr):
 		out.field("", "exempt")
 		return false
 	case tier.Limiter == nil:
@@ -103,7 +99,7 @@ func (out *report) rule(c *rules.Call, rule *rules.Rule) bool {
 		return false
 	}
 	for _, part := range cfg.Key {
-		out.field("  key", "%s", keyPart(c, rule, part))
+		out.field("  key", "%s", keyPart(a, rule, part))
 	}
 	for i, limit := range tier.Limiter.Limits() {
 		spec := tier.Limits[i]
@@ -116,7 +112,7 @@ func (out *report) rule(c *rules.Call, rule *rules.Rule) bool {
 	return !cfg.Shadow
 }
 
-func traits(c *rules.Call, cfg *config.Rule, tier *rules.Tier) string {
+func traits(a *rules.Admission, cfg *config.Rule, tier *rules.Tier) string {
 	var all []string
 	note := func(holds bool, text string) {
 		if holds {
@@ -127,29 +123,29 @@ func traits(c *rules.Call, cfg *config.Rule, tier *rules.Tier) string {
 	note(instance, "counted by each instance")
 	note(cfg.Shadow, "shadow: refuses nothing")
 	note(tier.Override, "override for this client")
-	note(tier.Plan != "" && tier.Plan == c.Client.Plan, "plan "+tier.Plan)
-	note(tier.Plan != "" && tier.Plan != c.Client.Plan, "plan "+tier.Plan+", as "+c.Client.Plan+" is not listed")
+	note(tier.Plan != "" && tier.Plan == a.Client.Plan, "plan "+tier.Plan)
+	note(tier.Plan != "" && tier.Plan != a.Client.Plan, "plan "+tier.Plan+", as "+a.Client.Plan+" is not listed")
 	note(cfg.Cost != 1, fmt.Sprint("cost ", cfg.Cost))
 	if cfg.Count != nil {
 		note(true, fmt.Sprint("counts only status ", strings.Trim(fmt.Sprint(cfg.Count.Status), "[]")))
 	}
-	note(!instance && c.Set.Policy.Store.URL.IsSet(), "on_failure "+string(cfg.OnFailure))
+	note(!instance && a.Generation.Policy.Store.URL.IsSet(), "on_failure "+string(cfg.OnFailure))
 	if all == nil {
 		return ""
 	}
 	return " (" + strings.Join(all, "; ") + ")"
 }
 
-func keyPart(c *rules.Call, rule *rules.Rule, part config.KeyPart) string {
-	kind, value, problem := c.Part(rule, part)
+func keyPart(a *rules.Admission, rule *rules.Rule, part config.KeyPart) string {
+	kind, value, refusal := a.Part(rule, part)
 	switch {
-	case problem != nil:
+	case refusal != nil:
 		return fmt.Sprintf("%s cannot be read", part)
 	case kind == config.PartGlobal:
 		return "global: one count for everybody"
 	case kind != part.Kind:
 		return fmt.Sprintf("%s is missing, so the address %s", part, value)
-	case kind == config.PartCookie || part.Name == "Authorization" || slices.Contains(c.Set.Policy.Clients.APIKeyFrom, config.KeySource(part)):
+	case kind == config.PartCookie || part.Name == "Authorization" || slices.Contains(a.Generation.Policy.Clients.APIKeyFrom, config.KeySource(part)):
 		value = "(hidden)"
 	}
 	return fmt.Sprintf("%s = %s", part, value)

@@ -1,6 +1,9 @@
 package heldbody
 
-import "net/http"
+import (
+	"context"
+	"net/http"
+)
 
 // A Source is an HTTP request whose body may come to be held. It costs nothing
 // until Open. The zero value stands for a request that has no body to read.
@@ -18,6 +21,11 @@ func From(r *http.Request, budget *Budget) Source {
 // Request returns the request to pass on, which has all of its body. It is nil
 // for the zero Source.
 func (s *Source) Request() *http.Request { return s.request }
+
+// SetContext gives the request another context.
+func (s *Source) SetContext(ctx context.Context) {
+	s.request = s.request.WithContext(ctx)
+}
 
 // Open returns the request's body, or nil if it has none.
 func (s *Source) Open() *Body {

@@ -2,7 +2,6 @@ package upstreams
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
 
@@ -20,9 +19,9 @@ func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 	switch {
 	case errors.Is(err, outbound.ErrBlocked):
 		w.Header().Set(outbound.ShouldRetry, "false")
-		refuse(w, r, http.StatusTooManyRequests, httpreply.CodeExceeded, "The upstream's rate limit allows no requests.")
+		refuse(w, r, httpreply.Refusalf(http.StatusTooManyRequests, httpreply.CodeExceeded, "The upstream's rate limit allows no requests."))
 	case errors.Is(err, outbound.ErrTooCostly):
-		refuse(w, r, http.StatusRequestEntityTooLarge, httpreply.CodeTooCostly, "The request costs more than the upstream's limit can ever admit.")
+		refuse(w, r, httpreply.Refusalf(http.StatusRequestEntityTooLarge, httpreply.CodeTooCostly, "The request costs more than the upstream's limit can ever admit."))
 	case queued:
 		code, reason := "QUEUE_TIMEOUT", "The upstream's rate limit has no room in time."
 		if errors.Is(err, outbound.ErrQueueFull) {
@@ -30,15 +29,14 @@ func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 		}
 		seconds := max(httpreply.Seconds(queue.RetryAfter), 1)
 		w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
-		refuse(w, r, http.StatusTooManyRequests, code, fmt.Sprintf("%s Retry in %d s.", reason, seconds))
+		refuse(w, r, httpreply.Refusalf(http.StatusTooManyRequests, code, "%s Retry in %d s.", reason, seconds))
 	case errors.Is(err, heldbody.ErrBusy):
-		busy := meter.Busy()
 		w.Header().Set("Retry-After", "1")
-		refuse(w, r, busy.Status, busy.Code, busy.Message)
+		refuse(w, r, meter.Busy())
 	case errors.Is(err, errPath):
-		refuse(w, r, http.StatusForbidden, "PATH_NOT_ALLOWED", "This path is not served with the gateway's key. The operator can list it in allow_paths.")
+		refuse(w, r, httpreply.Refusalf(http.StatusForbidden, "PATH_NOT_ALLOWED", "This path is not served with the gateway's key. The operator can list it in allow_paths."))
 	case errors.Is(err, outbound.ErrNoTarget):
-		refuse(w, r, http.StatusBadRequest, "NO_TARGET", err.Error())
+		refuse(w, r, httpreply.Refusalf(http.StatusBadRequest, "NO_TARGET", "%v", err))
 	default:
 		if _, spent := errors.AsType[*outbound.SpentError](err); spent {
 			w.Header().Set(outbound.ShouldRetry, "false")
@@ -49,10 +47,10 @@ func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 }
 
 // refuse words an error as the API that was called would, so that its SDK can read it.
-func refuse(w http.ResponseWriter, r *http.Request, status int, code, message string) {
+func refuse(w http.ResponseWriter, r *http.Request, refusal *httpreply.Refusal) {
 	if api := llmapi.Detect(r.Method, r.URL.Path); api != llmapi.None {
-		api.WriteError(w, llmapi.Error{Status: status, Code: code, Message: message})
+		api.WriteError(w, refusal)
 		return
 	}
-	httpreply.WriteError(w, status, code, message)
+	refusal.Write(w)
 }

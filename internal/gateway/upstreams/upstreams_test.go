@@ -9,11 +9,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sluice/sluice/internal/gateway"
-	"github.com/sluice/sluice/internal/gateway/upstreams"
 	"github.com/sluice/sluice/internal/llm/fakellm"
 	"github.com/sluice/sluice/internal/policy/config"
-	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/internal/testkit/servertest"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
@@ -195,29 +192,5 @@ func TestADeadTargetIsA502ThatSDKsDoNotRetry(t *testing.T) {
 	base := servertest.Gateway(t, fmt.Sprintf(`upstreams: [{retries: 2, max_wait: 1ms, targets: [{url: "http://%s"}]}]`, testprog.FreeAddr(t)))
 	if got := send(t, "POST", base+chatPath); got.status != 502 || got.header.Get("X-Should-Retry") != "false" {
 		t.Errorf("got %+v", got)
-	}
-}
-
-func TestAReloadKeepsTheRoutesThatDidNotChange(t *testing.T) {
-	p := startProvider(t)
-	var current *upstreams.Relay
-	for i, step := range []struct{ above, ttl, want string }{{"", "1h", "miss"}, {"\n\n", "1h", "hit"}, {"", "2h", "miss"}} {
-		text := fmt.Sprintf("%supstreams: [{cache: {ttl: %s}, targets: [{url: %q, api_key: k, limits: [100/s]}]}]", step.above, step.ttl, p.url)
-		policy, err := config.Parse("p.yaml", []byte(text), config.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		enforcer, err := rules.Open(t.Context(), policy, rules.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		options := upstreams.Options{Enforcer: enforcer, Gateway: gateway.Options{Transport: http.DefaultTransport}}
-		if current, err = upstreams.New(policy, nil, options, current); err != nil {
-			t.Fatal(err)
-		}
-		w := httptest.NewRecorder()
-		if current.ServeHTTP(w, httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(chatBody))); w.Header().Get("Sluice-Cache") != step.want {
-			t.Errorf("policy %d: got %d %v", i, w.Code, w.Header())
-		}
 	}
 }

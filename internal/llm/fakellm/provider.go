@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/llm/llmapi"
 	"github.com/sluice/sluice/internal/llm/sse"
 )
@@ -43,12 +44,12 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, object{"object": "list", "data": list{object{"id": "fake", "object": "model", "owned_by": "sluice"}}})
 		return
 	case api == llmapi.None:
-		api.WriteError(w, llmapi.Error{Status: http.StatusNotFound, Code: "NOT_FOUND", Message: "No such endpoint."})
+		api.WriteError(w, &httpreply.Refusal{Status: http.StatusNotFound, Code: "NOT_FOUND", Message: "No such endpoint."})
 		return
 	}
 	a, err := p.prepare(api, w, r)
 	if err != nil {
-		api.WriteError(w, llmapi.Error{Status: http.StatusBadRequest, Code: "BAD_REQUEST", Message: err.Error()})
+		api.WriteError(w, &httpreply.Refusal{Status: http.StatusBadRequest, Code: "BAD_REQUEST", Message: err.Error()})
 		return
 	}
 	p.calls.Add(1)

@@ -6,20 +6,13 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/httpreply"
 )
 
-// An Error is a refusal, to be worded as an API would word it.
-type Error struct {
-	Status int
-	// Code is Sluice's own, such as RATE_LIMIT_EXCEEDED.
-	Code    string
-	Message string
-	// Unit is the unit of the limit that refused, if one did.
-	Unit string
-}
-
 // WriteError sends e as the whole reply.
-func (a API) WriteError(w http.ResponseWriter, e Error) {
+func (a API) WriteError(w http.ResponseWriter, e *httpreply.Refusal) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(e.Status)
@@ -27,7 +20,7 @@ func (a API) WriteError(w http.ResponseWriter, e Error) {
 }
 
 // ErrorBody returns e in the API's JSON. None and Custom get OpenAI's.
-func (a API) ErrorBody(e Error) []byte {
+func (a API) ErrorBody(e *httpreply.Refusal) []byte {
 	type object = map[string]any
 	kind := kindOf(e)
 	code := strings.ToLower(e.Code)
@@ -48,12 +41,12 @@ func (a API) ErrorBody(e Error) []byte {
 
 type errorKind struct{ openai, anthropic, mistral, gemini string }
 
-func kindOf(e Error) errorKind {
+func kindOf(e *httpreply.Refusal) errorKind {
 	const invalid = "invalid_request_error"
 	switch {
 	case e.Status == http.StatusTooManyRequests:
 		unit := "requests"
-		if strings.HasSuffix(e.Unit, "tokens") {
+		if e.Unit != algorithm.Requests {
 			unit = "tokens"
 		}
 		return errorKind{unit, "rate_limit_error", "rate_limited", "RESOURCE_EXHAUSTED"}

@@ -5,10 +5,13 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/httpreply"
 )
 
 func TestRefusalsInEachDialect(t *testing.T) {
-	e := Error{Status: 429, Code: "RATE_LIMIT_EXCEEDED", Message: `"Wait"`, Unit: "input-tokens"}
+	e := &httpreply.Refusal{Status: 429, Code: "RATE_LIMIT_EXCEEDED", Message: `"Wait"`, Unit: algorithm.InputTokens}
 	for api, want := range map[API]string{
 		Chat:     `{"error":{"code":"rate_limit_exceeded","message":"\"Wait\"","param":null,"type":"tokens"}}`,
 		Messages: `{"error":{"message":"\"Wait\"","type":"rate_limit_error"},"type":"error"}`,

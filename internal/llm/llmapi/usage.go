@@ -1,12 +1,21 @@
 package llmapi
 
-import "github.com/tidwall/gjson"
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/observe"
+)
 
 // Usage is what a call cost, with one meaning for every API.
 type Usage struct {
 	Input  int64 // prompt tokens not read from the provider's cache; cache writes are included
 	Cached int64 // prompt tokens read from the cache
 	Output int64 // reasoning included
+}
+
+// Tokens returns the usage as a Record states it.
+func (u Usage) Tokens() observe.Tokens {
+	return observe.Tokens{Input: u.Input, Output: u.Output, Cached: u.Cached}
 }
 
 // A report holds a reply's counts as its API states them. Streams report

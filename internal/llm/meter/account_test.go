@@ -120,19 +120,19 @@ func TestWhatEachKindOfReplyCosts(t *testing.T) {
 		upstream      http.HandlerFunc
 		input, output int64
 	}{
-		"refused":               {replying(429, `{"error":{}}`), 0, 0},
-		"failed":                {replying(500, usageReply(5, 0, 5)), 0, 0},
-		"no answer":             {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 0, 0},
-		"error in a stream":     {replying(200, "data: {\"error\":{}}\n\n", "Content-Type", stream), 0, 0},
-		"broken before output":  {breaking(textEvent("")), 0, 0},
-		"broken after output":   {breaking(textEvent("one two")), 20, 2},
-		"from Sluice's cache":   {replying(200, usageReply(5, 0, 5), "Sluice-Cache", "hit"), 0, 0},
-		"no usage":              {replying(200, `{"choices":[{"text":"one two"}]}`), 20, 2},
-		"negative usage":        {replying(200, usageReply(-500, 0, -500)), 20, 0},
-		"more than the cap":     {replying(200, usageReply(70, 0, 90)), 70, 90},
-		"not JSON":              {replying(200, "one two"), 20, 50},
-		"in an unknown coding":  {replying(200, "?", "Content-Encoding", "compress"), 20, 50},
-		"in a coding it is not": {replying(200, usageReply(5, 0, 5), "Content-Encoding", "br"), 20, 50},
+		"refused":                {replying(429, `{"error":{}}`), 0, 0},
+		"failed":                 {replying(500, usageReply(5, 0, 5)), 0, 0},
+		"no answer":              {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 0, 0},
+		"error in a stream":      {replying(200, "data: {\"error\":{}}\n\n", "Content-Type", stream), 0, 0},
+		"broken before output":   {breaking(textEvent("")), 0, 0},
+		"broken after output":    {breaking(textEvent("one two")), 20, 2},
+		"claimed as a cache hit": {replying(200, usageReply(5, 0, 5), "Sluice-Cache", "hit"), 5, 5},
+		"no usage":               {replying(200, `{"choices":[{"text":"one two"}]}`), 20, 2},
+		"negative usage":         {replying(200, usageReply(-500, 0, -500)), 20, 0},
+		"more than the cap":      {replying(200, usageReply(70, 0, 90)), 70, 90},
+		"not JSON":               {replying(200, "one two"), 20, 50},
+		"in an unknown coding":   {replying(200, "?", "Content-Encoding", "compress"), 20, 50},
+		"in a coding it is not":  {replying(200, usageReply(5, 0, 5), "Content-Encoding", "br"), 20, 50},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t, rule(1000, 1000, ""), c.upstream)

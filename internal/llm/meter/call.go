@@ -1,190 +1,134 @@
-// Package meter charges a call to an LLM API for its tokens. The policy's
-// handler and package llm take the same steps: Open reads the request, Price
-// adds tokens to the charges, and once those are decided, Refuse answers or
-// Serve passes the call on and settles it.
+// Package meter charges a call to an LLM API for its tokens. A policy and
+// package llm take the same steps:
+//
+//   - Open reads the request.
+//   - Price adds an estimate of its tokens to the charges.
+//   - Once those are decided, Refuse answers, or Serve passes the call on and
+//     settles it to the usage in the reply.
 package meter
 
 import (
-	"io"
+	"errors"
+	"fmt"
 	"net/http"
-	"strconv"
-	"sync"
 
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/llm/llmapi"
-	"github.com/sluice/sluice/internal/observe"
 )
 
-// A Call is one request on its way through metering. It must be closed.
+const (
+	// DefaultMaxBody is the usual limit on a request body, in bytes.
+	DefaultMaxBody = 32 << 20
+	// LargestMaxBody is the highest limit that the budget for bodies can serve.
+	LargestMaxBody = heldbody.MaxTotal / 2
+)
+
+// A Call is one request on its way through metering.
 type Call struct {
 	// API is None where the body is not read as an LLM request.
 	API   llmapi.API
 	Model string
 
-	http    *http.Request
-	body    *body           // nil if the request's own is untouched
-	request *llmapi.Request // nil unless it was read, and again once it is passed on
-	shadow  bool            // only shadow options read it, so the caller must not notice
-	lines   []line
+	endpoint Endpoint
+	// shadow says that only shadow rules read the call, so the caller must not notice.
+	shadow bool
+
+	body  *heldbody.Body // nil if it was not opened, or there is none
+	whole bool           // all of the body is in data
+	// data and request are dropped once the call is passed on, to free the body.
+	data    []byte
+	request *llmapi.Request // nil unless data is a valid request
+
+	charges []tokenCharge
 	prompt  int64 // the estimate of the input, once the call is passed on
 }
 
-// Open reads the request as the options tell it to. The Call is never nil, and
-// an error is the answer to give.
-func (b *Buffers) Open(r *http.Request, options ...*Options) (*Call, *httpreply.Refusal) {
-	c := &Call{API: APIOf(r, options...), http: r}
+// Open reads the request of source as the options tell it to. The Call is never
+// nil. A refusal is the answer to give.
+func Open(source *heldbody.Source, options ...*Options) (*Call, *httpreply.Refusal) {
+	r := source.Request()
+	c := &Call{endpoint: EndpointOf(r)}
+	c.API = APIOf(c.endpoint, options...)
 	if c.API == llmapi.None {
 		return c, nil
 	}
-	// Shadow options have a say only where there are no others.
-	var limit int64
-	c.shadow = true
-	for _, o := range options {
-		if APIOf(r, o) != llmapi.None && (limit == 0 || c.shadow && !o.Shadow || c.shadow == o.Shadow && o.MaxBody < limit) {
-			limit, c.shadow = o.MaxBody, o.Shadow
-		}
+	strictest := strictestOf(c.endpoint, options)
+	c.shadow = strictest.Shadow
+	c.body = source.Open()
+
+	refusal := c.read(contentEncoding(r.Header), strictest.MaxBody)
+	if refusal != nil && c.shadow {
+		c.API = llmapi.None
+		return c, nil
 	}
-	problem := c.read(b, limit)
-	if problem != nil && c.shadow {
-		c.API, problem = llmapi.None, nil
-	}
-	return c, problem
+	return c, refusal
 }
 
-func (c *Call) read(buffers *Buffers, limit int64) *httpreply.Refusal {
-	c.body = &body{buffers: buffers}
-	if problem := c.body.fill(c.http, limit); problem != nil {
-		if c.body.unread == nil {
-			c.Close()
-			c.body = nil
+// strictestOf returns the options with the lowest MaxBody among those that read
+// the endpoint. Shadow options are chosen only if there are no others.
+func strictestOf(endpoint Endpoint, options []*Options) *Options {
+	var strictest *Options
+	for _, o := range options {
+		switch {
+		case APIOf(endpoint, o) == llmapi.None:
+		case strictest == nil:
+			strictest = o
+		case strictest.Shadow && !o.Shadow:
+			strictest = o
+		case strictest.Shadow == o.Shadow && o.MaxBody < strictest.MaxBody:
+			strictest = o
 		}
-		return problem
 	}
-	request, err := llmapi.ParseRequest(c.API, c.http.URL.Path, c.body.data)
+	return strictest
+}
+
+// read holds the body, with its coding undone, and parses it.
+func (c *Call) read(encoding string, limit int64) *httpreply.Refusal {
+	decoder, supported := decoderOf(encoding)
+	if !supported {
+		return httpreply.Refusalf(http.StatusUnsupportedMediaType, "UNSUPPORTED_ENCODING",
+			"The request's Content-Encoding is not supported. Send gzip, deflate, br, zstd or none.")
+	}
+	var err error
+	switch {
+	case c.body == nil:
+	case encoding == "":
+		c.data, err = c.body.Hold(limit)
+	default:
+		c.data, err = c.body.HoldDecoded(limit, decoder)
+	}
 	if err != nil {
-		return invalid(err)
+		return unreadable(err, limit)
 	}
-	c.request, c.Model = request, request.Model
+	c.whole = true
+
+	c.request, err = llmapi.ParseRequest(c.API, c.endpoint.Path, c.data)
+	if err != nil {
+		return invalidBody(err)
+	}
+	c.Model = c.request.Model
 	return nil
 }
 
-// Body returns the decompressed bytes that Open has taken from the request, if
-// it has. Holding on to them would defeat the bound on memory.
-func (c *Call) Body() (data []byte, taken bool) {
-	if c.body == nil {
-		return nil, false
-	}
-	return c.body.data, true
+// Body returns the decoded body, if Open has read all of it. Keeping the bytes
+// would defeat the bound on memory.
+func (c *Call) Body() (data []byte, whole bool) {
+	return c.data, c.whole
 }
 
-// Close frees the body.
-func (c *Call) Close() {
-	if c.body != nil {
-		_ = c.body.Close()
+func unreadable(err error, limit int64) *httpreply.Refusal {
+	_, cappedInFront := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case errors.Is(err, heldbody.ErrTooLarge) || cappedInFront:
+		return httpreply.Refusalf(http.StatusRequestEntityTooLarge, "BODY_TOO_LARGE",
+			"The request body is over the limit of %d bytes. Send less at a time.", limit)
+	case errors.Is(err, heldbody.ErrBusy):
+		return Busy()
 	}
+	return invalidBody(errors.New("the request body ended early, or is not in its Content-Encoding"))
 }
 
-// Forward returns r with its body back in place, for a call that is not metered.
-func (c *Call) Forward(r *http.Request) *http.Request {
-	c.request = nil
-	r = r.WithContext(r.Context())
-	if r.Header = r.Header.Clone(); r.Header == nil {
-		r.Header = http.Header{}
-	}
-	if c.body == nil {
-		return r
-	}
-	// The next handler gets the very bytes that were counted.
-	if c.body.unread == nil || !c.body.undecoded {
-		r.Header.Del("Content-Encoding")
-	}
-	if c.body.unread != nil {
-		r.Header.Del("Content-Length")
-		r.Body, r.ContentLength, r.GetBody = io.NopCloser(io.MultiReader(c.body, c.body.unread)), -1, nil
-		return r
-	}
-	r.Body, r.ContentLength, r.GetBody, r.TransferEncoding = c.body, int64(len(c.body.data)), nil, nil
-	r.Header.Set("Content-Length", strconv.FormatInt(r.ContentLength, 10))
-	if r.ContentLength == 0 {
-		r.Body = http.NoBody
-	}
-	return r
-}
-
-// An Admission is what Serve needs to know of the verdict on a call.
-type Admission struct {
-	Style     httpreply.Style
-	Decisions []*engine.Decision
-	Sink      observe.Sink
-	// Settle ends the reservation. The status is 0 if it is unknown.
-	Settle func(status int, actual []engine.Charge)
-}
-
-// Serve passes an admitted call to next. It calls a.Settle exactly once,
-// however next ends.
-func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, a Admission) {
-	out := &reply{ResponseWriter: w}
-	readsReply := c.prepare(out)
-	r = c.Forward(r)
-	if readsReply {
-		acceptOnlyReadable(r.Header)
-	}
-	if out.hideUsage {
-		r.Header.Set("Accept-Encoding", "identity") // events have to be told apart
-	}
-
-	var aborted, leftEarly bool
-	settle := sync.OnceFunc(func() {
-		out.end()
-		left := out.broken || r.Context().Err() != nil
-		if aborted && !left && out.tally != nil {
-			out.tally.Fail()
-		}
-		status := out.status
-		switch {
-		case leftEarly && status >= 499:
-			status = 0 // a proxy's answer to the client's leaving, not the upstream's
-		case status == 0 && !left && !aborted:
-			status = http.StatusOK
-		}
-		a.Settle(status, c.actual(out, left && (status == 0 || out.succeeded()), a.Sink))
-	})
-	out.onHeader = func() {
-		leftEarly = r.Context().Err() != nil
-		if !c.shadow {
-			setHeaders(w.Header(), c.API, a.Style, a.Decisions...)
-		}
-	}
-	// A client that has the whole reply must find it charged on its next call.
-	out.onLast = settle
-	if c.readsHeader() {
-		out.onLast = func() {}
-	}
-	returned := false
-	defer func() {
-		aborted = !returned // a proxy panics when its upstream breaks off
-		settle()
-	}()
-	next.ServeHTTP(out, r)
-	returned = true
-}
-
-// prepare counts the prompt while it is at hand, and asks for usage if the
-// reply is to be read, which it reports.
-func (c *Call) prepare(out *reply) (readsReply bool) {
-	ask, enforced := true, false
-	for _, l := range c.lines {
-		if !l.custom {
-			readsReply, ask, enforced = true, ask && l.options.StreamUsage, enforced || !l.options.Shadow
-		}
-	}
-	if !readsReply {
-		return false
-	}
-	out.api, c.prompt = c.API, c.request.Input()
-	if ask && enforced { // an upstream may reject the option, and a shadow must break nothing
-		c.body.data, out.hideUsage = c.request.AskForUsage()
-	}
-	return true
+func invalidBody(err error) *httpreply.Refusal {
+	return &httpreply.Refusal{Status: http.StatusBadRequest, Code: "INVALID_BODY", Message: fmt.Sprintf("Invalid request: %v.", err)}
 }

@@ -10,32 +10,33 @@ import (
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/sluice/sluice/internal/gateway/heldbody"
 )
 
-// A coding is a content coding that can be undone.
-type coding struct {
-	open func(io.Reader) (io.Reader, error)
-	// memory is the most that a decoder holds, in bytes.
-	memory int64
-}
+// decoderMemory is the most that a brotli or zstd decoder holds.
+const decoderMemory = 16 << 20
 
-func codingNamed(name string) (coding, bool) {
-	switch name {
+// decoderOf returns the decoder of a content coding, if there is one.
+func decoderOf(coding string) (decoder heldbody.Decoder, supported bool) {
+	switch coding {
 	case "", "identity":
-		return coding{open: func(r io.Reader) (io.Reader, error) { return r, nil }}, true
+		decoder.Open = func(r io.Reader) (io.Reader, error) { return r, nil }
 	case "gzip", "x-gzip":
-		return coding{open: func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }}, true
+		decoder.Open = func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
 	case "deflate":
-		return coding{open: func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }}, true
+		decoder.Open = func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }
 	case "br":
-		return coding{func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil }, 16 << 20}, true
+		decoder.Memory = decoderMemory
+		decoder.Open = func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil }
 	case "zstd":
+		decoder.Memory = decoderMemory
 		// One decoder starts no goroutine, so it needs no closing. RFC 9659 bounds the window.
-		return coding{func(r io.Reader) (io.Reader, error) {
+		decoder.Open = func(r io.Reader) (io.Reader, error) {
 			return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
-		}, 16 << 20}, true
+		}
 	}
-	return coding{}, false
+	return decoder, decoder.Open != nil
 }
 
 // contentEncoding returns the coding of a message, or "" if it has none.
@@ -53,7 +54,7 @@ func acceptOnlyReadable(h http.Header) {
 	offers := strings.Split(strings.Join(h.Values("Accept-Encoding"), ","), ",")
 	for _, offer := range offers {
 		name, _, _ := strings.Cut(offer, ";")
-		if _, ok := codingNamed(strings.ToLower(strings.TrimSpace(name))); ok {
+		if _, ok := decoderOf(strings.ToLower(strings.TrimSpace(name))); ok {
 			kept = append(kept, offer)
 		}
 	}
@@ -62,10 +63,10 @@ func acceptOnlyReadable(h http.Header) {
 	}
 }
 
-// A decoder undoes a coding of the bytes written to it. Decompressors only
+// A decodingWriter undoes a coding of the bytes written to it. Decompressors only
 // pull, so it runs one as a coroutine: when Write returns, all that could be
 // decoded has been written on. It must be closed.
-type decoder struct {
+type decodingWriter struct {
 	pending []byte
 	wait    func(struct{}) bool
 	resume  func() (struct{}, bool)
@@ -73,19 +74,20 @@ type decoder struct {
 	err     error
 }
 
-func newDecoder(c coding, dst io.Writer) *decoder {
-	d := new(decoder)
+func newDecodingWriter(decoder heldbody.Decoder, dst io.Writer) *decodingWriter {
+	d := new(decodingWriter)
 	d.resume, d.stop = iter.Pull(func(yield func(struct{}) bool) {
 		d.wait = yield
 		var plain io.Reader
-		if plain, d.err = c.open(d); d.err == nil {
+		plain, d.err = decoder.Open(d)
+		if d.err == nil {
 			_, d.err = io.Copy(dst, plain)
 		}
 	})
 	return d
 }
 
-func (d *decoder) Write(p []byte) (int, error) {
+func (d *decodingWriter) Write(p []byte) (int, error) {
 	d.pending = p
 	d.resume()
 	d.pending = nil
@@ -93,7 +95,7 @@ func (d *decoder) Write(p []byte) (int, error) {
 }
 
 // Read is the decompressor's side.
-func (d *decoder) Read(p []byte) (int, error) {
+func (d *decodingWriter) Read(p []byte) (int, error) {
 	for len(d.pending) == 0 {
 		if d.wait == nil || !d.wait(struct{}{}) {
 			d.wait = nil
@@ -105,7 +107,7 @@ func (d *decoder) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (d *decoder) Close() error {
+func (d *decodingWriter) Close() error {
 	d.stop()
 	return d.err
 }

@@ -1,13 +1,12 @@
 package meter
 
 import (
-	"math"
 	"net/http"
 	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/internal/llm/llmapi"
-	"github.com/sluice/sluice/internal/policy/match"
+	"github.com/sluice/sluice/internal/llm/price"
 )
 
 // Options say how one rule, or one middleware, meters calls.
@@ -16,9 +15,8 @@ type Options struct {
 	API        llmapi.API
 	CostHeader string
 	// After admits while a token is left, instead of reserving an estimate.
-	After        bool
-	CachedWeight float64
-	Weights      []Weight
+	After  bool
+	Pricer price.Pricer
 	// DefaultOutput is reserved for a request that has no output cap. If it is
 	// 0, the guess follows the size of the limit.
 	DefaultOutput int64
@@ -28,56 +26,40 @@ type Options struct {
 	Shadow bool
 }
 
-// A Weight is what a token of some models counts as.
-type Weight struct {
-	Models        []string // globs
-	Input, Output float64
+// An Endpoint is the method and the decoded path of a request.
+type Endpoint struct {
+	Method, Path string
 }
 
-// APIOf returns the API whose dialect r is read and refused in: that of the
-// first of the options to know one, or None.
-func APIOf(r *http.Request, options ...*Options) llmapi.API {
+// EndpointOf returns the endpoint that r calls.
+func EndpointOf(r *http.Request) Endpoint {
+	return Endpoint{Method: r.Method, Path: r.URL.Path}
+}
+
+// APIOf returns the API in which a call is read and refused: that of the first
+// of the options to know one, or None.
+func APIOf(endpoint Endpoint, options ...*Options) llmapi.API {
 	for _, o := range options {
-		if api := o.apiOf(r); api != llmapi.None && api != llmapi.Custom {
+		api := o.apiOf(endpoint)
+		if api != llmapi.None && api != llmapi.Custom {
 			return api
 		}
 	}
 	return llmapi.None
 }
 
-// apiOf returns the API in which these options read r.
-func (o *Options) apiOf(r *http.Request) llmapi.API {
-	detected := llmapi.Detect(r.Method, r.URL.Path)
+// apiOf returns the API in which these options read a call.
+func (o *Options) apiOf(endpoint Endpoint) llmapi.API {
+	detected := llmapi.Detect(endpoint.Method, endpoint.Path)
 	switch {
-	case o.API == llmapi.Custom,
-		o.API == llmapi.Mistral && detected == llmapi.Chat,
-		detected == llmapi.None && strings.EqualFold(r.Method, http.MethodPost):
+	case o.API == llmapi.Custom:
+		return o.API
+	case o.API == llmapi.Mistral && detected == llmapi.Chat:
+		return o.API // the two share a path
+	case detected == llmapi.None && strings.EqualFold(endpoint.Method, http.MethodPost):
 		return o.API
 	}
 	return detected
-}
-
-// Weigh returns what the usage of a model counts as.
-func (o *Options) Weigh(model string, u llmapi.Usage) (input, output int64) {
-	w := o.weightOf(model)
-	return roundUp((float64(u.Input) + float64(u.Cached)*o.CachedWeight) * w.Input), roundUp(float64(u.Output) * w.Output)
-}
-
-func (o *Options) weightOf(model string) Weight {
-	for _, w := range o.Weights {
-		for _, glob := range w.Models {
-			if match.Glob(match.Fold(glob), match.Fold(strings.TrimSpace(model))) {
-				return w
-			}
-		}
-	}
-	return Weight{Input: 1, Output: 1}
-}
-
-// roundUp keeps small calls from being free. It allows for the error of binary
-// fractions, by which 100 × 1.1 is a little over 110.
-func roundUp(n float64) int64 {
-	return int64(math.Ceil(min(n*(1-1e-14), llmapi.MaxCount)))
 }
 
 // reportedCost reads the cost that a finished reply states.
@@ -90,8 +72,9 @@ func (o *Options) reportedCost(h http.Header) (cost int64, ok bool) {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(strings.TrimSpace(values[len(values)-1]), 64)
-	if err != nil || !(n >= 0 && n <= llmapi.MaxCount) {
+	inRange := n >= 0 && n <= llmapi.MaxCount // false for NaN
+	if err != nil || !inRange {
 		return 0, false
 	}
-	return roundUp(n), true
+	return price.RoundUp(n), true
 }

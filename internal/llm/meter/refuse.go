@@ -11,44 +11,54 @@ import (
 	"github.com/sluice/sluice/internal/llm/llmapi"
 )
 
-// setHeaders states the limits of the decisions in the API's own headers.
-func setHeaders(h http.Header, api llmapi.API, style httpreply.Style, decisions ...*engine.Decision) {
-	if style.NoXRateLimit {
-		return
-	}
-	now := time.Now()
-	for _, d := range decisions {
-		for i := 0; d != nil && i < len(d.Items); i++ {
-			if it := &d.Items[i]; it.Visible() && it.Limit.Kind != algorithm.Concurrent {
-				api.SetLimit(h, it.Limit.Unit.String(), it.Limit.Capacity, it.Remaining, max(it.Reset.Sub(now), 0), now)
-			}
-		}
-	}
+const codeBusy = "TOO_MANY_LARGE_REQUESTS"
+
+// Busy is the answer to a request for whose body there is no room.
+func Busy() *httpreply.Refusal {
+	return httpreply.Refusalf(http.StatusServiceUnavailable, codeBusy, "Too many large requests are being read at once. Retry in 1 second.")
 }
 
 // Refuse writes a refusal in the API's dialect, with the headers by which its
 // SDKs choose whether and when to retry. The caller has set the usual headers.
-func Refuse(w http.ResponseWriter, api llmapi.API, refusal httpreply.Refusal, style httpreply.Style, decisions ...*engine.Decision) {
+func Refuse(w http.ResponseWriter, api llmapi.API, refusal *httpreply.Refusal, style httpreply.Style, decisions ...*engine.Decision) {
 	if api == llmapi.None {
 		refusal.Write(w)
 		return
 	}
 	h := w.Header()
 	setHeaders(h, api, style, decisions...)
-	e := llmapi.Error{Status: refusal.Status, Code: refusal.Code, Message: refusal.Message}
-	it := httpreply.Binding(decisions...)
+	binding := httpreply.Binding(decisions...)
 	switch {
-	case e.Code == codeBusy:
+	case refusal.Code == codeBusy:
 		h.Set("Retry-After", "1")
-	case e.Status >= http.StatusInternalServerError:
-	case it != nil && it.Outcome == engine.Refused:
-		h.Set("Retry-After-Ms", strconv.FormatInt((it.RetryAfter+time.Millisecond-1).Milliseconds(), 10))
+	case refusal.Status >= http.StatusInternalServerError:
+		// The SDKs retry these by themselves.
+	case binding != nil && binding.Outcome == engine.Refused:
+		milliseconds := (binding.RetryAfter + time.Millisecond - 1).Milliseconds()
+		h.Set("Retry-After-Ms", strconv.FormatInt(milliseconds, 10))
 	default:
 		h.Set("X-Should-Retry", "false")
 	}
-	if it != nil {
-		e.Unit = it.Limit.Unit.String()
-	}
 	h.Set("Cache-Control", "no-store")
-	api.WriteError(w, e)
+	api.WriteError(w, refusal)
+}
+
+// setHeaders states the limits of the decisions in the API's own headers.
+func setHeaders(h http.Header, api llmapi.API, style httpreply.Style, decisions ...*engine.Decision) {
+	if style.NoXRateLimit {
+		return
+	}
+	now := time.Now()
+	for _, decision := range decisions {
+		if decision == nil {
+			continue
+		}
+		for i := range decision.Items {
+			it := &decision.Items[i]
+			if it.Visible() && it.Limit.Kind != algorithm.Concurrent {
+				untilFull := max(it.Reset.Sub(now), 0)
+				api.SetLimit(h, it.Limit.Unit.String(), it.Limit.Capacity, it.Remaining, untilFull, now)
+			}
+		}
+	}
 }

@@ -25,7 +25,7 @@ type reply struct {
 	unsent  int64 // of the Content-Length, if there is one
 	tally   *llmapi.Tally
 	sink    io.Writer // takes the handler's bytes; nil if they are not tallied
-	decoder *decoder
+	decoder *decodingWriter
 	filter  *usageFilter
 	opaque  bool // the reply may hold output, even if the tally finds no JSON
 	broken  bool // a write to the client failed
@@ -47,8 +47,8 @@ func (w *reply) succeeded() bool { return w.status/100 == 2 }
 func (w *reply) startTally() {
 	h := w.Header()
 	name := contentEncoding(h)
-	coding, ok := codingNamed(name)
-	if !ok {
+	decoder, supported := decoderOf(name)
+	if !supported {
 		w.opaque = true
 		return
 	}
@@ -61,7 +61,7 @@ func (w *reply) startTally() {
 		h.Del("Content-Encoding")
 	}
 	if name != "" {
-		w.decoder = newDecoder(coding, w.sink)
+		w.decoder = newDecodingWriter(decoder, w.sink)
 		w.sink = w.decoder
 	}
 	w.unsent, _ = strconv.ParseInt(h.Get("Content-Length"), 10, 64)
@@ -76,8 +76,11 @@ func (w *reply) Write(p []byte) (int, error) {
 	}
 	if w.sink != nil {
 		_, _ = w.sink.Write(p) // only decoding fails, and then the tally has less to go by
-		w.opaque = w.opaque || len(p) > 0 && !llmapi.IsStream(w.Header())
-		if w.unsent -= int64(len(p)); w.unsent == 0 && len(p) > 0 {
+		if len(p) > 0 && !llmapi.IsStream(w.Header()) {
+			w.opaque = true
+		}
+		w.unsent -= int64(len(p))
+		if w.unsent == 0 && len(p) > 0 {
 			w.onLast()
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 	"github.com/sluice/sluice/internal/testkit/testprog"
@@ -75,7 +76,7 @@ func start(t *testing.T, policy string, upstream http.Handler) *rig {
 	}
 	back := httptest.NewServer(upstream)
 	target, _ := url.Parse(back.URL)
-	handler := g.enforcer.Handler(gateway.New(target, gateway.Options{Transport: gateway.NewTransport(time.Minute), Log: log}))
+	handler := httpdoor.Handler(g.enforcer, gateway.New(target, gateway.Options{Transport: gateway.NewTransport(time.Minute), Log: log}))
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		g.inFlight.Add(1)
 		defer g.inFlight.Add(-1)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -34,13 +35,13 @@ func BenchmarkMatchAndDecide(b *testing.B) {
 				addr := netip.AddrFrom4([4]byte{203, 0, byte(i >> 8), byte(i)})
 				requests[i] = rules.Request{Method: "GET", Host: "example.com", Path: fmt.Sprintf("/api/service%d/items/42", i%n), Addr: addr, Peer: addr}
 			}
-			var c rules.Call
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
-				if p := c.Run(ctx, set, requests[i%len(requests)], rules.Spend); p != nil || len(c.Hits) != 1 {
-					b.Fatalf("%+v, %d hits", p, len(c.Hits))
+				a := set.Admit(ctx, &requests[i%len(requests)])
+				if a.Refusal != nil || len(a.Shared.Hits) != 1 {
+					b.Fatalf("%+v, %d hits", a.Refusal, len(a.Shared.Hits))
 				}
-				c.Finish(ctx, http.StatusOK)
+				a.Finish(ctx, http.StatusOK)
 			}
 		})
 	}
@@ -54,7 +55,7 @@ func (headerOnly) WriteHeader(int)             {}
 
 // BenchmarkHandler adds reading the peer's address and writing the limit headers.
 func BenchmarkHandler(b *testing.B) {
-	handler := newSite(b, pathRules(10, "1000000000/s")).Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	handler := httpdoor.Handler(newSite(b, pathRules(10, "1000000000/s")).Enforcer, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	w, r := headerOnly{}, newRequest("GET /api/service7/items/42")
 	b.ReportAllocs()
 	for b.Loop() {

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -118,7 +119,7 @@ func TestCountingByStatus(t *testing.T) {
 func TestHangingUpDoesNotDodgeACountedStatus(t *testing.T) {
 	s := newSite(t, `rules: [{name: failures, count: {status: 401}, limits: 1/h}]`)
 	ctx, hangUp := context.WithCancel(t.Context())
-	s.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	httpdoor.Handler(s.Enforcer, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		hangUp()
 		w.WriteHeader(http.StatusBadGateway)
 	})).ServeHTTP(httptest.NewRecorder(), newRequest("POST /").WithContext(ctx))
@@ -129,7 +130,7 @@ func TestSlotsAreFreedHoweverARequestEnds(t *testing.T) {
 	for _, scope := range []string{"shared", "instance"} {
 		synctest.Test(t, func(t *testing.T) {
 			s := newSite(t, fmt.Sprintf(`rules: [{name: streams, scope: %s, limits: [{concurrent: 30}]}]`, scope))
-			stream := s.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			stream := httpdoor.Handler(s.Enforcer, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 				if <-r.Context().Done(); r.URL.Path == "/abort" {
 					panic(http.ErrAbortHandler)
 				}
@@ -199,16 +200,18 @@ func TestARequestThatMeetsTwoQueuesPassesOnlyAtItsTurnInBoth(t *testing.T) {
 
 func TestDescribedRequestsShareTheCount(t *testing.T) {
 	s := newSite(t, listedClients+`rules: [{name: api, key: client, limits: 10/h}, {name: flood, scope: instance, limits: 3/h}]`)
-	request := s.Current().Describe(newRequest("GET /", asAnn))
-	request.HTTP, request.Cost = nil, 4
-	var c rules.Call
+	request := httpdoor.Describe(s.Current(), newRequest("GET /", asAnn))
+	request.PassedOn, request.Cost = false, &rules.Cost{Requests: new(int64(4))}
 	for _, step := range []struct {
 		mode rules.Mode
 		left int64
-	}{{rules.Peek, 10}, {rules.Spend, 6}, {rules.Record, 2}} {
-		if p := c.Run(t.Context(), s.Current(), request, step.mode); p != nil || c.Decision.Items[0].Remaining != step.left {
-			t.Fatalf("mode %d: %+v, %+v", step.mode, p, c.Decision)
+	}{{rules.Peek, 10}, {rules.Spend, 6}, {rules.AfterTheFact, 2}} {
+		request.Mode = step.mode
+		a := s.Current().Admit(t.Context(), &request)
+		if a.Refusal != nil || a.Shared.Decision.Items[0].Remaining != step.left {
+			t.Fatalf("mode %d: %+v, %+v", step.mode, a.Refusal, a.Shared.Decision)
 		}
+		a.Finish(t.Context(), 0)
 	}
 	s.admits(2, "GET /", asAnn)
 }

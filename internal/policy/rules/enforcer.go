@@ -12,8 +12,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/httpreply"
-	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/identity"
@@ -22,33 +21,37 @@ import (
 
 // Options are what an Enforcer needs besides a policy. All are optional.
 type Options struct {
-	Logger   *slog.Logger
+	Logger *slog.Logger
+	// Observer hears of reloads and of the store, and gets the events of each Record.
 	Observer *sluice.Observer
+	// Sinks get the Record of each request.
+	Sinks []observe.Sink
 	// Identify is a Go program's own way to recognise a client.
 	Identify func(*http.Request) (identity.Client, bool)
 	// Store takes the place of the store that the policy names. Its owner closes it.
 	Store engine.Handle
-	// Memory keeps the Enforcer off the network: all rules count here, and
-	// neither the key lookup nor a JWKS URL is asked.
-	Memory *memory.Store
-	// OnReload sees a new policy just before it takes effect. An error keeps the old one.
-	OnReload func(*config.Policy) error
+	// NoMetering says that no request will be passed on, so no tokenizer is loaded.
+	NoMetering bool
+	// Routes builds the routes of a generation, before it takes effect. previous
+	// is nil at the first load. On a reload, an error keeps the old policy.
+	Routes func(g *Generation, previous Routes) (Routes, error)
 }
 
-// Enforcer holds the policy in force, and the stores that outlive it.
+// An Enforcer holds the generation in force, and all that outlives a reload.
 type Enforcer struct {
 	options Options
-	sink    observe.Sink
+	sinks   []observe.Sink
 	started *config.Policy // its settings hold until a restart
-	shared  *engine.Backend
-	local   *engine.Backend // of instance rules
-	close   func() error
-	calls   sync.Pool
-	buffers meter.Buffers
-	queued  httpreply.Room // the bodies read ahead
+
+	shared     *engine.Backend
+	local      *engine.Backend // of instance rules
+	closeStore func() error
+
+	bodies     heldbody.Budget
+	admissions sync.Pool
 
 	reloading sync.Mutex
-	current   atomic.Pointer[Set]
+	current   atomic.Pointer[Generation]
 }
 
 // Open connects to the policy's store. A store that cannot be reached is no
@@ -57,26 +60,26 @@ func Open(ctx context.Context, p *config.Policy, options Options) (*Enforcer, er
 	if options.Logger == nil {
 		options.Logger = slog.Default()
 	}
-	e := &Enforcer{options: options, started: p, close: func() error { return nil }}
+	e := &Enforcer{options: options, started: p, closeStore: func() error { return nil }}
 	if options.Observer != nil {
-		e.sink = sluice.WithObserver(options.Observer).(observe.Sink)
+		// This Option is the sink that makes events of Records.
+		e.sinks = append(e.sinks, sluice.WithObserver(options.Observer).(observe.Sink))
 	}
-	e.calls.New = func() any { return new(Call) }
+	e.sinks = append(e.sinks, options.Sinks...)
+
 	if err := e.openStore(ctx, p.Store); err != nil {
 		return nil, err
 	}
 	e.local = engine.NewBackend(nil, e.shared.Local())
-	set, err := e.compile(p, nil)
-	if err != nil {
+	if err := e.putInForce(p); err != nil {
 		_ = e.Close()
 		return nil, err
 	}
-	e.current.Store(set)
 	return e, nil
 }
 
-// Current returns the policy in force.
-func (e *Enforcer) Current() *Set { return e.current.Load() }
+// Current returns the generation in force.
+func (e *Enforcer) Current() *Generation { return e.current.Load() }
 
 // Memory returns the store in this process: all usage, or with Redis that of
 // the instance rules and of outages.
@@ -86,7 +89,7 @@ func (e *Enforcer) Memory() *memory.Store { return e.shared.Local() }
 func (e *Enforcer) Backend() *engine.Backend { return e.shared }
 
 // Close releases the store that Open connected to.
-func (e *Enforcer) Close() error { return e.close() }
+func (e *Enforcer) Close() error { return e.closeStore() }
 
 // Reload puts the policy that load returns in force for requests that begin
 // from now on. Usage is kept. On an error the old policy stays. Either way the
@@ -96,7 +99,7 @@ func (e *Enforcer) Reload(load func() (*config.Policy, error)) error {
 	defer e.reloading.Unlock()
 	p, err := load()
 	if err == nil {
-		err = e.swap(p)
+		err = e.putInForce(p)
 	}
 	log := e.options.Logger
 	if err != nil {
@@ -121,15 +124,13 @@ func (e *Enforcer) LogWarnings() {
 	}
 }
 
-func (e *Enforcer) swap(p *config.Policy) error {
-	set, err := e.compile(p, e.Current())
-	if err == nil && e.options.OnReload != nil {
-		err = e.options.OnReload(p)
+func (e *Enforcer) putInForce(p *config.Policy) error {
+	g, err := e.build(p, e.Current())
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		e.current.Store(set)
-	}
-	return err
+	e.current.Store(g)
+	return nil
 }
 
 // Watch reloads the policy whenever its files change or force delivers, until
@@ -140,5 +141,5 @@ func (e *Enforcer) Watch(ctx context.Context, load config.Options, force <-chan 
 	})
 }
 
-// Buffers is the bound on large bodies in memory, for other holders to share.
-func (e *Enforcer) Buffers() *meter.Buffers { return &e.buffers }
+// Bodies is the budget of every request body that this process holds.
+func (e *Enforcer) Bodies() *heldbody.Budget { return &e.bodies }

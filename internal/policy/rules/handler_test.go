@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 )
 
 func TestRefusalsTellTheTruth(t *testing.T) {
@@ -134,7 +136,7 @@ func TestTheUpstreamIsToldOnlyTheTruth(t *testing.T) {
 	s := newSite(t, listedClients+`  forward: {id: X-Client, plan: X-Plan}
 skip: {paths: /healthz}
 rules: [{name: api, limits: 9/h}]`)
-	s.handler = s.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.handler = httpdoor.Handler(s.Enforcer, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Header["X-Client"], r.Header["X-Plan"])
 	}))
 	for _, c := range [][3]string{{"GET /", asAnn, "[ann] [free]"}, {"GET /", "A: b", "[] [anonymous]"}, {"GET /healthz", asAnn, "[] []"}} {
@@ -146,7 +148,7 @@ rules: [{name: api, limits: 9/h}]`)
 
 func TestUpstreamLimitHeadersAreMerged(t *testing.T) {
 	s := newSite(t, `rules: [{name: api, limits: 9/h}]`)
-	s.handler = s.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.handler = httpdoor.Handler(s.Enforcer, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Add("X-RateLimit-Limit", "100")
 		w.Header().Add("X-RateLimit-Remaining", r.URL.RawQuery)
 	}))
@@ -156,7 +158,7 @@ func TestUpstreamLimitHeadersAreMerged(t *testing.T) {
 
 func TestStreamsAndUpgradesPass(t *testing.T) {
 	s := newSite(t, `rules: [{name: api, limits: 9/h}]`)
-	server := httptest.NewServer(s.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(httpdoor.Handler(s.Enforcer, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/events" {
 			io.WriteString(w, "hello\n")
 			w.(http.Flusher).Flush()

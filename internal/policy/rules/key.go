@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/match"
 )
@@ -29,68 +30,82 @@ func appendPart(key []byte, kind config.PartKind, value string) []byte {
 }
 
 func appendTag(key []byte, kind config.PartKind, length int) []byte {
-	key = append(append(key, kind...), ':')
-	return append(strconv.AppendInt(key, int64(length), 10), ':')
+	key = append(key, kind...)
+	key = append(key, ':')
+	key = strconv.AppendInt(key, int64(length), 10)
+	return append(key, ':')
+}
+
+// A keyCache saves one request from building the same strings twice.
+type keyCache struct {
+	address    string // as it is counted
+	addressKey string // the key of a rule that counts by address alone
+	lastKey    string // rules often share a key
+	scratch    []byte
 }
 
 // Address is the client's address as it is counted: IPv6 by its /64.
-func (c *Call) Address() string {
-	if c.address == "" {
-		// The commonest key is the address alone, and one string serves as both.
-		var space, keySpace [64]byte
-		address := clientip.AppendKey(space[:0], c.Request.Addr)
-		c.addressKey = string(append(appendTag(keySpace[:0], config.PartIP, len(address)), address...))
-		c.address, c.lastKey = c.addressKey[len(c.addressKey)-len(address):], c.addressKey
+func (a *Admission) Address() string {
+	keys := &a.keys
+	if keys.address != "" {
+		return keys.address
 	}
-	return c.address
+	// The commonest key is the address alone, so the address is cut from that key.
+	var addressSpace, keySpace [64]byte
+	address := clientip.AppendKey(addressSpace[:0], a.Request.Addr)
+	tag := appendTag(keySpace[:0], config.PartIP, len(address))
+	keys.addressKey = string(append(tag, address...))
+	keys.address = keys.addressKey[len(tag):]
+	keys.lastKey = keys.addressKey
+	return keys.address
 }
 
 // keyFor builds the key under which rule counts the request.
-func (c *Call) keyFor(rule *Rule) (string, *Problem) {
+func (a *Admission) keyFor(rule *Rule) (string, *httpreply.Refusal) {
 	if parts := rule.Config.Key; len(parts) == 1 && parts[0].Kind == config.PartIP {
-		c.Address()
-		return c.addressKey, nil
+		a.Address()
+		return a.keys.addressKey, nil
 	}
-	key := c.scratch[:0]
+	key := a.keys.scratch[:0]
 	for _, part := range rule.Config.Key {
-		kind, value, problem := c.Part(rule, part)
-		if problem != nil {
-			return "", problem
+		kind, value, refusal := a.Part(rule, part)
+		if refusal != nil {
+			return "", refusal
 		}
 		key = appendPart(key, kind, value)
 	}
-	c.scratch = key
-	if string(key) != c.lastKey { // rules often share a key
-		c.lastKey = string(key)
+	a.keys.scratch = key
+	if string(key) != a.keys.lastKey {
+		a.keys.lastKey = string(key)
 	}
-	return c.lastKey, nil
+	return a.keys.lastKey, nil
 }
 
 // Part returns the value of one part of a rule's key, and where it came from:
 // the part's own kind, or the address where the request lacks it. The value
 // may be a credential.
-func (c *Call) Part(rule *Rule, part config.KeyPart) (config.PartKind, string, *Problem) {
+func (a *Admission) Part(rule *Rule, part config.KeyPart) (config.PartKind, string, *httpreply.Refusal) {
 	if part.Kind == config.PartIP {
-		return part.Kind, c.Address(), nil
+		return part.Kind, a.Address(), nil
 	}
-	value, problem := c.partValue(rule, part)
+	value, refusal := a.partValue(rule, part)
 	if value == "" && part.Kind != config.PartGlobal {
-		return config.PartIP, c.Address(), problem
+		return config.PartIP, a.Address(), refusal
 	}
-	return part.Kind, value, problem
+	return part.Kind, value, refusal
 }
 
-func (c *Call) partValue(rule *Rule, part config.KeyPart) (string, *Problem) {
-	r := &c.Request
+func (a *Admission) partValue(rule *Rule, part config.KeyPart) (string, *httpreply.Refusal) {
+	r := &a.Request
 	var value string
-	var problem *Problem
+	var refusal *httpreply.Refusal
 	switch part.Kind {
 	case config.PartClient:
-		value = c.Client.ID
+		value = a.Client.ID
 	case config.PartTenant:
-		value = c.Client.Tenant
+		value = a.Client.Tenant
 	case config.PartUser:
-		value = c.Client.User
+		value = a.Client.User
 	case config.PartModel:
 		value = r.Model
 	case config.PartMethod:
@@ -98,39 +113,29 @@ func (c *Call) partValue(rule *Rule, part config.KeyPart) (string, *Problem) {
 	case config.PartHost:
 		value = r.Host
 	case config.PartPath:
-		value = c.target.Path.String()
+		value = a.target.Path.String()
 	case config.PartParam:
-		value = rule.matcher.Param(c.target.Path, part.Name)
+		value = rule.matcher.Param(a.target.Path, part.Name)
 	case config.PartHeader:
-		value, problem = onlyValue("header", part.Name, r.Header[part.Name])
+		value, refusal = onlyValue("header", part.Name, r.Header[part.Name])
 	case config.PartQuery:
-		value, problem = onlyValue("query parameter", part.Name, queryValues(r.query(), part.Name))
+		value, refusal = onlyValue("query parameter", part.Name, queryValues(r.query(), part.Name))
 	case config.PartCookie:
 		if cookie, err := (&http.Request{Header: r.Header}).Cookie(part.Name); err == nil {
 			value = cookie.Value
 		}
 	case config.PartJSON, config.PartForm:
-		value, problem = c.bodyField(part)
+		value, refusal = a.bodyField(part)
 	}
-	return normalize(part.Kind, value), problem
-}
-
-func (c *Call) bodyField(part config.KeyPart) (string, *Problem) {
-	body, problem := c.body.load(c.Request.HTTP)
-	switch {
-	case problem != nil:
-		return "", problem
-	case part.Kind == config.PartJSON:
-		return jsonField(body, part.Name)
-	}
-	return formField(body, &c.Request, part.Name)
+	return normalize(part.Kind, value), refusal
 }
 
 // normalize gives the spellings of a value that an upstream takes as one a single form.
 func normalize(kind config.PartKind, value string) string {
 	switch kind {
 	case config.PartMethod:
-		if value = strings.ToUpper(value); value == http.MethodHead {
+		value = strings.ToUpper(value)
+		if value == http.MethodHead {
 			return http.MethodGet
 		}
 	case config.PartHost:
@@ -142,7 +147,7 @@ func normalize(kind config.PartKind, value string) string {
 }
 
 // onlyValue refuses values that differ, since the upstream may take any of them.
-func onlyValue(what, name string, values []string) (string, *Problem) {
+func onlyValue(what, name string, values []string) (string, *httpreply.Refusal) {
 	if len(values) == 0 {
 		return "", nil
 	}

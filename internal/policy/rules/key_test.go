@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -83,10 +84,9 @@ func TestAmbiguousKeysAreRefusedAndCostNothing(t *testing.T) {
 		s.expect(415, "POST /users/1 "+body)
 	}
 	s.expect(413, padded(rules.MaxKeyBody+1))
-	var c rules.Call
 	chunked := newRequest(padded(rules.MaxKeyBody + 1))
 	chunked.ContentLength = -1
-	if p := c.Run(t.Context(), s.Current(), s.Current().Describe(chunked), rules.Spend); p == nil || p.Code != "BODY_TOO_LARGE" {
+	if p := s.Current().Admit(t.Context(), new(httpdoor.Describe(s.Current(), chunked))).Refusal; p == nil || p.Code != "BODY_TOO_LARGE" {
 		t.Errorf("a long body of unknown length: %+v", p)
 	}
 	s.admits(1, padded(rules.MaxKeyBody))

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"context"
 	"net/http"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/llm/llmapi"
 	"github.com/sluice/sluice/internal/llm/meter"
+	"github.com/sluice/sluice/internal/llm/price"
 	"github.com/sluice/sluice/internal/policy/config"
 )
 
@@ -18,68 +20,75 @@ func meterOptions(rule *config.Rule) *meter.Options {
 		return nil
 	}
 	o := &meter.Options{
-		CostHeader: string(llm.CostHeader), After: llm.Accounting == "after", CachedWeight: llm.CachedWeight,
-		DefaultOutput: llm.DefaultMaxTokens, StreamUsage: llm.StreamUsage, MaxBody: int64(llm.MaxBody), Shadow: rule.Shadow,
+		CostHeader:    string(llm.CostHeader),
+		After:         llm.Accounting == "after",
+		Pricer:        price.Pricer{CachedWeight: llm.CachedWeight},
+		DefaultOutput: llm.DefaultMaxTokens,
+		StreamUsage:   llm.StreamUsage,
+		MaxBody:       int64(llm.MaxBody),
+		Shadow:        rule.Shadow,
 	}
 	o.API, _ = llmapi.ParseAPI(llm.API) // the loader has checked the name, and none is None
-	for _, w := range llm.Weights {
-		o.Weights = append(o.Weights, meter.Weight(w))
+	for _, weight := range llm.Weights {
+		o.Pricer.Weights = append(o.Pricer.Weights, price.Weight(weight))
 	}
 	return o
 }
 
-// metering returns the options of the rules that match, whatever the model.
-func (c *Call) metering() (options []*meter.Options) {
-	for _, i := range c.matched {
-		if o := c.Set.Rules[i].meter; o != nil {
+// metering returns the options of the matched rules that meter, whatever the model.
+func (a *Admission) metering() []*meter.Options {
+	var options []*meter.Options
+	for _, i := range a.matched {
+		if o := a.Generation.Rules[i].meter; o != nil {
 			options = append(options, o)
 		}
 	}
 	return options
 }
 
+// openMeter reads the call and its model, if a matched rule needs them.
+func (a *Admission) openMeter() (refusal *httpreply.Refusal) {
+	options := a.metering()
+	if len(options) == 0 {
+		return nil
+	}
+	a.meter, refusal = meter.Open(&a.Request.Body, options...)
+	a.Request.Model = a.meter.Model
+	return refusal
+}
+
+// priceMetered adds an estimate of the call's tokens to the shared charges.
+func (a *Admission) priceMetered(ctx context.Context) {
+	options := make([]*meter.Options, len(a.Shared.Hits))
+	for i, hit := range a.Shared.Hits {
+		options[i] = hit.Rule.meter
+	}
+	a.meter.Price(ctx, a.Shared.Charges, options)
+}
+
+// Pass hands an admitted request to forward. For a call to a language model it
+// reads the usage in the reply, and settles the tokens before the reply's last
+// byte, so that the client's next call finds them charged.
+func (a *Admission) Pass(w http.ResponseWriter, r *http.Request, forward func(http.ResponseWriter, *http.Request, *Admission)) {
+	if a.meter == nil {
+		forward(w, r, a)
+		return
+	}
+	next := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { forward(w, r, a) })
+	a.meter.Serve(w, r, next, meter.Admission{
+		Style:     a.Generation.Style,
+		Decisions: []*engine.Decision{&a.Instance.Decision, &a.Shared.Decision},
+		Record:    &a.Record,
+		Settle:    func(status int, actual []engine.Charge) { a.settle(r.Context(), status, actual) },
+	})
+}
+
 // dialect is the LLM API in whose shape the caller expects an error, or None.
-func (c *Call) dialect() llmapi.API {
-	if c.Request.HTTP == nil {
+func (a *Admission) dialect() llmapi.API {
+	live := a.Request.Body.Request()
+	if live == nil {
 		return llmapi.None
 	}
-	enforced := slices.DeleteFunc(c.metering(), func(o *meter.Options) bool { return o.Shadow })
-	return meter.APIOf(c.Request.HTTP, enforced...)
-}
-
-// serveMetered takes an identified request on from Bind, with its model and tokens.
-func (c *Call) serveMetered(w http.ResponseWriter, r *http.Request, next http.Handler, buffers *meter.Buffers, queued *httpreply.Room) int {
-	call, refusal := buffers.Open(r, c.metering()...)
-	defer call.Close()
-	if refusal != nil {
-		return c.refuse(w, &Problem{Refusal: *refusal})
-	}
-	problem := c.bindMetered(call)
-	if problem == nil {
-		options := make([]*meter.Options, len(c.Hits))
-		for i, hit := range c.Hits {
-			options[i] = hit.Rule.meter
-		}
-		call.Price(r.Context(), c.Charges, options)
-		r, problem = c.admit(r, queued)
-	}
-	if problem != nil {
-		return c.refuse(w, problem)
-	}
-	return c.pass(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		call.Serve(w, r, next, meter.Admission{
-			Style: c.Set.Style, Decisions: []*engine.Decision{&c.Instance.Decision, &c.Decision}, Sink: c.Set.Sink,
-			Settle: func(status int, actual []engine.Charge) { c.Finish(r.Context(), status, actual...) },
-		})
-	}))
-}
-
-// bindMetered lends the key parts the body that metering has read.
-func (c *Call) bindMetered(call *meter.Call) *Problem {
-	c.Request.Model = call.Model
-	if body, taken := call.Body(); taken {
-		c.body = keyBody{read: true, data: body}
-		defer func() { c.body.data = nil }()
-	}
-	return c.Bind()
+	enforced := slices.DeleteFunc(a.metering(), func(o *meter.Options) bool { return o.Shadow })
+	return meter.APIOf(meter.EndpointOf(live), enforced...)
 }

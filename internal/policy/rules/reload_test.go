@@ -73,7 +73,8 @@ func TestAReloadSaysWhatItDidNotDo(t *testing.T) {
 	var log strings.Builder
 	var veto error
 	s := newSiteWith(t, "rules: [{name: api, limits: 1/h}]", rules.Options{
-		Logger: slog.New(slog.NewTextHandler(&log, nil)), OnReload: func(*config.Policy) error { return veto },
+		Logger: slog.New(slog.NewTextHandler(&log, nil)),
+		Routes: func(*rules.Generation, rules.Routes) (rules.Routes, error) { return nil, veto },
 	})
 	s.reload("listen: 127.0.0.1:1\nrules: [{name: api, limits: 2/h}]")
 	veto = errors.New("vetoed")

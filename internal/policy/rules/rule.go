@@ -37,8 +37,8 @@ type Tier struct {
 	// Limiter is nil for unlimited.
 	Limiter *engine.Limiter
 
-	// unsettled says that a charge may have to be waited for, corrected or freed.
-	unsettled bool
+	// needsReservation says that a charge may have to be waited for, corrected or freed.
+	needsReservation bool
 }
 
 func (t *Tier) uses(kind algorithm.Kind) bool {
@@ -53,38 +53,29 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		return nil, fmt.Errorf("rule %q: %w", cfg.Name, err)
 	}
 	r := &Rule{
-		Name: cfg.Name, Config: cfg, matcher: matcher, instance: cfg.Scope == config.ScopeInstance,
+		Name:     cfg.Name,
+		Config:   cfg,
+		matcher:  matcher,
 		meter:    meterOptions(cfg),
-		fallback: &Tier{Limits: cfg.Limits},
-		plans:    map[string]*Tier{}, overrides: map[string]*Tier{}, exempt: map[string]bool{},
+		instance: cfg.Scope == config.ScopeInstance,
+		exempt:   map[string]bool{},
 	}
 	for _, id := range cfg.Exempt.Clients {
 		r.exempt[id] = true
 	}
-	tiers := []*Tier{r.fallback}
-	for _, plan := range cfg.Plans {
-		tier := &Tier{Plan: plan.Name, Limits: plan.Limits}
-		r.plans[plan.Name], tiers = tier, append(tiers, tier)
-		// A rule may lack the default plan. An unlisted plan is still limited then.
-		if len(r.fallback.Limits) == 0 {
-			r.fallback = tier
-		}
-	}
-	if tier := r.plans[policy.Clients.DefaultPlan]; tier != nil {
-		r.fallback = tier
-	}
-	for id, limits := range cfg.Overrides {
-		tier := &Tier{Override: true, Limits: limits}
-		r.overrides[id], tiers = tier, append(tiers, tier)
-	}
-	for _, tier := range tiers {
+	for _, tier := range r.makeTiers(policy.Clients.DefaultPlan) {
 		if len(tier.Limits) == 0 {
 			continue
 		}
-		tier.unsettled = cfg.Count != nil || cfg.LLM != nil || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
+		corrected := cfg.Count != nil || cfg.LLM != nil
+		tier.needsReservation = corrected || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
 		tier.Limiter, err = engine.NewLimiter(engine.Config{
-			Name: cfg.Name, Limits: tier.Limits, Backend: backend, Shadow: cfg.Shadow,
-			OnFailure: failureMode(cfg.OnFailure), Instances: policy.Store.Instances,
+			Name:      cfg.Name,
+			Limits:    tier.Limits,
+			Backend:   backend,
+			Shadow:    cfg.Shadow,
+			OnFailure: failureMode(cfg.OnFailure),
+			Instances: policy.Store.Instances,
 			// The loader cannot foresee every overlap: overrides, or a path with two readings.
 			MeetQueues: true,
 		})
@@ -93,6 +84,34 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		}
 	}
 	return r, nil
+}
+
+// makeTiers fills in the rule's fallback, plans and overrides, and returns them all.
+func (r *Rule) makeTiers(defaultPlan string) []*Tier {
+	r.fallback = &Tier{Limits: r.Config.Limits}
+	tiers := []*Tier{r.fallback}
+
+	r.plans = map[string]*Tier{}
+	for _, plan := range r.Config.Plans {
+		tier := &Tier{Plan: plan.Name, Limits: plan.Limits}
+		r.plans[plan.Name] = tier
+		tiers = append(tiers, tier)
+		// A rule may lack the default plan. An unlisted plan is still limited then.
+		if len(r.fallback.Limits) == 0 {
+			r.fallback = tier
+		}
+	}
+	if tier := r.plans[defaultPlan]; tier != nil {
+		r.fallback = tier
+	}
+
+	r.overrides = map[string]*Tier{}
+	for id, limits := range r.Config.Overrides {
+		tier := &Tier{Override: true, Limits: limits}
+		r.overrides[id] = tier
+		tiers = append(tiers, tier)
+	}
+	return tiers
 }
 
 func failureMode(mode config.FailureMode) engine.FailureMode {
@@ -119,5 +138,14 @@ func (r *Rule) Tier(client identity.Client) *Tier {
 
 // Exempts reports whether the rule leaves this client or address alone.
 func (r *Rule) Exempts(client identity.Client, addr netip.Addr) bool {
-	return client.ID != "" && r.exempt[client.ID] || clientip.Contains(r.Config.Exempt.Ranges, addr)
+	if client.Known() && r.exempt[client.ID] {
+		return true
+	}
+	return clientip.Contains(r.Config.Exempt.Ranges, addr)
+}
+
+// counts reports whether a request that ended in status keeps its charge. An
+// unknown status is 0, and does.
+func (r *Rule) counts(status int) bool {
+	return r.Config.Count == nil || status == 0 || r.Config.Count.Counts(status)
 }

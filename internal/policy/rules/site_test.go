@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -42,8 +43,9 @@ func newSiteWith(t testing.TB, yaml string, options rules.Options) *site {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { e.Close() })
-	return &site{t, e, e.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return &site{t, e, httpdoor.Handler(e, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
+		w.Header().Set("X-Served", "yes")
 		if status, err := strconv.Atoi(r.Header.Get("X-Status")); err == nil {
 			w.WriteHeader(status)
 		}
@@ -87,12 +89,12 @@ func (s *site) expect(status int, line string, headers ...string) *httptest.Resp
 	return w
 }
 
-// admits checks that exactly n such requests pass before a 429.
+// admits checks that exactly n such requests reach the API before a 429.
 func (s *site) admits(n int, line string, headers ...string) {
 	s.Helper()
 	for i := range n {
-		if w := s.send(line, headers...); w.Code == http.StatusTooManyRequests {
-			s.Fatalf("%.80s %v: admitted %d, want %d", line, headers, i, n)
+		if w := s.send(line, headers...); w.Header().Get("X-Served") == "" {
+			s.Fatalf("%.80s %v: admitted %d and then answered %d, want %d admitted", line, headers, i, w.Code, n)
 		}
 	}
 	s.expect(http.StatusTooManyRequests, line, headers...)

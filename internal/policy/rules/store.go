@@ -13,8 +13,6 @@ import (
 func (e *Enforcer) openStore(ctx context.Context, cfg config.Store) error {
 	capped := memory.Options{MaxBytes: int64(cfg.MaxMemory)}
 	switch {
-	case e.options.Memory != nil:
-		e.shared = engine.NewBackend(nil, e.options.Memory)
 	case e.options.Store != nil:
 		e.shared = engine.BackendOf(e.options.Store)
 	case cfg.URL.IsSet():
@@ -25,7 +23,8 @@ func (e *Enforcer) openStore(ctx context.Context, cfg config.Store) error {
 		if err != nil {
 			return err
 		}
-		e.shared, e.close = engine.BackendOf(redis).WithLocal(memory.New(capped)), redis.Close
+		e.shared = engine.BackendOf(redis).WithLocal(memory.New(capped))
+		e.closeStore = redis.Close
 	default:
 		e.shared = engine.NewBackend(nil, memory.New(capped))
 	}

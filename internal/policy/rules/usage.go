@@ -2,6 +2,7 @@ package rules
 
 import (
 	"context"
+	"net/http"
 	"slices"
 
 	"github.com/sluice/sluice/internal/algorithm"
@@ -23,32 +24,37 @@ type Usage struct {
 }
 
 // Usage returns what is left of each limit of a rule for a key, and the plan
-// whose limits those are. It takes its arguments as Named does.
-func (s *Set) Usage(ctx context.Context, rule string, key Key, plan string) ([]Usage, string, *Problem) {
-	var c Call
-	if problem := c.Named(s, rule, key, plan, 0, Peek); problem != nil || len(c.Hits) == 0 {
-		return []Usage{}, c.Client.Plan, problem
+// whose limits those are. The arguments are as in Named.
+func (g *Generation) Usage(ctx context.Context, rule string, key Key, plan string) ([]Usage, string, *httpreply.Refusal) {
+	a := Admission{Generation: g, Request: Request{Named: &Named{Rule: rule, Key: key, Plan: plan}}}
+	refusal := a.chargeNamedRule()
+	if refusal != nil || len(a.Shared.Hits) == 0 {
+		return []Usage{}, a.Client.Plan, refusal
 	}
-	usage, degraded := measure(ctx, c.Hits)
+	usage, degraded := measure(ctx, a.Shared.Hits)
 	if degraded && usage[0].Remaining == nil {
 		return nil, "", storeDown()
 	}
-	return usage, c.Hits[0].Tier.Plan, nil
+	return usage, a.Shared.Hits[0].Tier.Plan, nil
+}
+
+func storeDown() *httpreply.Refusal {
+	return httpreply.Refusalf(http.StatusServiceUnavailable, httpreply.CodeUnavailable, "The store is unavailable. Try again shortly.")
 }
 
 // OwnUsage lists the limits that the caller is subject to on this host, for
 // any path. It leaves out shadow and private rules.
-func (c *Call) OwnUsage(ctx context.Context) []Usage {
+func (a *Admission) OwnUsage(ctx context.Context) []Usage {
 	var hits []Hit
-	for _, rule := range c.Set.Rules {
-		tier := rule.Tier(c.Client)
-		if rule.Config.Shadow || rule.Config.Private || tier.Limiter == nil ||
-			rule.Exempts(c.Client, c.Request.Addr) || !rule.matcher.FitsHost(c.Request.Host) {
+	for _, rule := range a.Generation.Rules {
+		tier := a.limitsUnder(rule)
+		hidden := rule.Config.Shadow || rule.Config.Private
+		if tier == nil || hidden || !rule.matcher.FitsHost(a.Request.Host) {
 			continue
 		}
 		hit := Hit{Rule: rule, Tier: tier}
 		if !slices.ContainsFunc(rule.Config.Key, variesByRequest) {
-			hit.Key, _ = c.keyFor(rule) // without a key, the limit is listed without figures
+			hit.Key, _ = a.keyFor(rule) // without a key, the limit is listed without figures
 		}
 		hits = append(hits, hit)
 	}
@@ -65,41 +71,70 @@ func variesByRequest(part config.KeyPart) bool {
 	return false
 }
 
-// measure reads the limits of hits in as few engine calls as it can.
+// measure reads the limits of hits, in as few calls to a store as it can. A
+// hit without a key is listed without figures.
 func measure(ctx context.Context, hits []Hit) (usage []Usage, degraded bool) {
-	usage = []Usage{}
-	var charges []engine.Charge
-	var starts []int // of each charge's limits in usage
-	var queued bool
-	flush := func() {
-		d, err := engine.Peek(ctx, charges...)
-		degraded = degraded || d.Degraded || err != nil
-		for i := range d.Items {
-			it := &d.Items[i]
-			if u := usage[starts[it.Charge]:]; !it.Unknown {
-				u := &u[slices.IndexFunc(u, func(u Usage) bool { return u.Name == it.Limit.Name })]
-				u.Limit, u.Remaining = it.Limit.Capacity, &it.Remaining
-				if it.Limit.N > 0 {
-					u.Reset = new(httpreply.UnixCeil(it.Reset))
-				}
-			}
-		}
-		charges, starts, queued = charges[:0], starts[:0], false
-	}
+	reader := usageReader{usage: []Usage{}}
 	for _, hit := range hits {
-		limiter := hit.Tier.Limiter
 		if hit.Key != "" {
-			queues := hit.Tier.uses(algorithm.LeakyBucket)
-			if n := len(charges); n > 0 && (queues && queued || n == engine.MaxCharges || charges[0].Limiter.Backend() != limiter.Backend()) {
-				flush()
+			if !reader.hasRoomFor(hit) {
+				reader.read(ctx)
 			}
-			charges = append(charges, engine.Charge{Limiter: limiter, Key: hit.Key, Cost: engine.Flat(0)})
-			starts, queued = append(starts, len(usage)), queued || queues
+			reader.add(hit)
 		}
-		for _, l := range limiter.Limits() {
-			usage = append(usage, Usage{Rule: hit.Rule.Name, Name: l.Name, Unit: l.Unit.String(), Limit: l.Capacity, Window: l.Window})
+		for _, limit := range hit.Tier.Limiter.Limits() {
+			row := Usage{Rule: hit.Rule.Name, Name: limit.Name, Unit: limit.Unit.String(), Limit: limit.Capacity, Window: limit.Window}
+			reader.usage = append(reader.usage, row)
 		}
 	}
-	flush()
-	return usage, degraded
+	reader.read(ctx)
+	return reader.usage, reader.degraded
+}
+
+// A usageReader gathers hits that one call to a store can read together.
+type usageReader struct {
+	usage    []Usage
+	degraded bool
+
+	charges  []engine.Charge
+	firstRow []int // in usage, for each charge
+	hasQueue bool  // a charge has a leaky bucket, of which a call can hold one
+}
+
+func (r *usageReader) hasRoomFor(hit Hit) bool {
+	if len(r.charges) == 0 {
+		return true
+	}
+	secondQueue := r.hasQueue && hit.Tier.uses(algorithm.LeakyBucket)
+	sameStore := r.charges[0].Limiter.Backend() == hit.Tier.Limiter.Backend()
+	return sameStore && !secondQueue && len(r.charges) < engine.MaxCharges
+}
+
+// add takes in a hit whose rows come next in usage.
+func (r *usageReader) add(hit Hit) {
+	r.charges = append(r.charges, engine.Charge{Limiter: hit.Tier.Limiter, Key: hit.Key, Cost: engine.Flat(0)})
+	r.firstRow = append(r.firstRow, len(r.usage))
+	r.hasQueue = r.hasQueue || hit.Tier.uses(algorithm.LeakyBucket)
+}
+
+// read fills in the rows of the gathered hits, and starts afresh.
+func (r *usageReader) read(ctx context.Context) {
+	decision, err := engine.Peek(ctx, r.charges...)
+	r.degraded = r.degraded || decision.Degraded || err != nil
+	for i := range decision.Items {
+		it := &decision.Items[i]
+		if it.Unknown {
+			continue
+		}
+		rows := r.usage[r.firstRow[it.Charge]:]
+		row := &rows[slices.IndexFunc(rows, func(row Usage) bool { return row.Name == it.Limit.Name })]
+		row.Limit = it.Limit.Capacity
+		row.Remaining = &it.Remaining
+		if it.Limit.N > 0 {
+			row.Reset = new(httpreply.UnixCeil(it.Reset))
+		}
+	}
+	r.charges = r.charges[:0]
+	r.firstRow = r.firstRow[:0]
+	r.hasQueue = false
 }

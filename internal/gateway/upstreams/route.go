@@ -1,0 +1,123 @@
+package upstreams
+
+import (
+	"net/url"
+	"reflect"
+	"slices"
+
+	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/outbound"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/match"
+	"github.com/sluice/sluice/internal/policy/rules"
+)
+
+// A route is one entry of upstreams.
+type route struct {
+	config    config.Upstream
+	instances int
+	matcher   *match.Matcher
+	// spendsKey says that a target has an api_key of the operator's.
+	spendsKey bool
+	// sender holds the queues, learned limits and cache, and may outlive the generation.
+	sender outbound.Sender
+	proxy  *gateway.Proxy
+}
+
+func newRoute(g *rules.Generation, entry config.Upstream, options Options, previous *Router) (*route, error) {
+	matcher, err := match.Compile(entry.Match.Spec())
+	if err != nil {
+		return nil, err
+	}
+	entry.At = config.Position{} // an entry that has only moved in the file is the same
+	first := entry.Targets[0].URL
+	r := &route{
+		config:    entry,
+		instances: g.Policy.Store.Instances,
+		matcher:   matcher,
+		spendsKey: slices.ContainsFunc(entry.Targets, func(t config.Target) bool { return t.APIKey.IsSet() }),
+		// The API is someone else's, so it is not told the client's address or Host.
+		proxy: gateway.New(&url.URL{Scheme: first.Scheme, Host: first.Host}, gateway.Options{
+			Transport: options.Transport,
+			OnError:   g.SetCORS,
+			Explain:   explain,
+			Log:       options.Log,
+		}),
+	}
+	r.sender = previous.senderOf(r)
+	if r.sender == nil {
+		r.sender, err = newSender(g, entry, options)
+	}
+	return r, err
+}
+
+// senderOf returns the sender of a route with the same settings, or nil.
+func (r *Router) senderOf(wanted *route) outbound.Sender {
+	if r == nil {
+		return nil
+	}
+	for _, route := range r.routes {
+		if route.instances == wanted.instances && reflect.DeepEqual(route.config, wanted.config) {
+			return route.sender
+		}
+	}
+	return nil
+}
+
+// newSender nests the outbound layers: the cache, then retry, then the targets.
+func newSender(g *rules.Generation, entry config.Upstream, options Options) (outbound.Sender, error) {
+	targets, err := newTargets(entry.Targets)
+	if err != nil {
+		return nil, err
+	}
+	fallback, err := outbound.NewFallback(outbound.AsSender(options.Transport), outbound.FallbackConfig{
+		Targets: targets,
+		Pace: outbound.PaceConfig{
+			Name:         "upstream",
+			Backend:      g.Enforcer().Backend(),
+			Instances:    g.Policy.Store.Instances,
+			QueueSize:    entry.Queue.Size,
+			QueueTimeout: entry.Queue.Timeout,
+		},
+		SpillAfter: entry.SpillAfter,
+		Observer:   options.Observer,
+		Log:        options.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	retry := &outbound.Retry{
+		Next:      fallback,
+		Retries:   entry.Retries,
+		FirstWait: outbound.FirstWait,
+		MaxWait:   entry.MaxWait,
+		Observer:  options.Observer,
+	}
+	if entry.Cache == nil {
+		return retry, nil
+	}
+	return outbound.NewCache(retry, entry.Cache.TTL, int64(entry.Cache.MaxSize), options.Observer), nil
+}
+
+func newTargets(configured []config.Target) ([]outbound.Target, error) {
+	var targets []outbound.Target
+	for _, t := range configured {
+		target := outbound.Target{
+			Name:      t.Name,
+			URL:       t.URL,
+			API:       t.API,
+			Key:       t.APIKey.Reveal(),
+			Models:    t.Models,
+			Limits:    t.Limits,
+			MaxTokens: int64(t.DefaultMaxTokens),
+		}
+		if t.APIKey.IsSet() {
+			var err error
+			if target.Admit, err = admit(t.AllowPaths); err != nil {
+				return nil, err
+			}
+		}
+		targets = append(targets, target)
+	}
+	return targets, nil
+}

@@ -1,0 +1,64 @@
+package meter
+
+import (
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/llm/llmapi"
+	"github.com/sluice/sluice/internal/llm/price"
+	"github.com/sluice/sluice/internal/observe"
+)
+
+// actual returns the true cost of each token charge, once the reply has ended
+// or the client has abandoned it. It notes the tokens in record.
+func (c *Call) actual(out *reply, abandoned bool, record *observe.Record) []engine.Charge {
+	usage, known := c.usage(out, abandoned)
+	charges := make([]engine.Charge, len(c.charges))
+	for i, charge := range c.charges {
+		var used llmapi.Usage
+		var spent price.Price
+		switch {
+		case record.FromCache:
+			// No provider was called, so it is free.
+		case charge.costInHeader:
+			spent.Output = charge.statedCost(out, abandoned)
+			used.Output = spent.Output
+		default:
+			used = usage
+			spent = charge.options.Pricer.Of(c.Model, usage)
+			outputStillToCome := charge.background && out.succeeded() && spent.Output == 0
+			if !known || outputStillToCome {
+				spent.Output = charge.output
+			}
+		}
+		charges[i] = charge.requests
+		charges[i].Cost = spent.Spent(charge.requests.Cost)
+		record.NoteTokens(charge.requests.Limiter.Name(), used.Tokens())
+	}
+	return charges
+}
+
+// statedCost returns the cost in the reply's header. A call that ran and states
+// none costs what was reserved.
+func (t tokenCharge) statedCost(out *reply, abandoned bool) int64 {
+	cost, stated := t.options.reportedCost(out.Header())
+	if !stated && (abandoned || out.succeeded()) {
+		return t.output
+	}
+	return cost
+}
+
+// usage returns what the reply shows was used, and whether it could be read.
+func (c *Call) usage(out *reply, abandoned bool) (usage llmapi.Usage, known bool) {
+	if out.tally != nil {
+		usage = out.tally.Usage(c.prompt)
+	}
+	switch {
+	case out.tally != nil && out.tally.Began():
+		return usage, true
+	case out.opaque:
+		return llmapi.Usage{Input: c.prompt}, false
+	case abandoned && c.body != nil && c.body.WasRead():
+		// The provider has the prompt, and charges for it.
+		return llmapi.Usage{Input: c.prompt}, true
+	}
+	return llmapi.Usage{}, true
+}

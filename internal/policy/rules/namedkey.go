@@ -1,0 +1,197 @@
+package rules
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/match"
+)
+
+// Named is a rule and a key that a caller names itself.
+type Named struct {
+	Rule string
+	Key  Key
+	// Plan is empty for that of the listed client, or else the default plan.
+	Plan string
+}
+
+// Key is a key as an API names it: a value for each of a rule's parts, by the
+// part's name. The name "" stands for the only part of a rule that has one.
+type Key map[string]string
+
+// UnmarshalJSON reads a key that is a string, or an object of its parts.
+func (k *Key) UnmarshalJSON(data []byte) error {
+	var whole string
+	if json.Unmarshal(data, &whole) == nil {
+		*k = Key{"": whole}
+		return nil
+	}
+	if json.Unmarshal(data, (*map[string]string)(k)) != nil {
+		return errors.New(`"key" must be a string, or an object of strings`)
+	}
+	return nil
+}
+
+// chargeNamedRule makes the one charge of a request that names its rule and key.
+func (a *Admission) chargeNamedRule() *httpreply.Refusal {
+	rule, key, refusal := a.resolve(*a.Request.Named)
+	if refusal != nil {
+		return refusal
+	}
+	if tier := a.limitsUnder(rule); tier != nil {
+		a.Shared.add(Hit{Rule: rule, Tier: tier, Key: key})
+	}
+	return nil
+}
+
+// resolve returns the rule, and the key that a request with the named parts is
+// counted under. It notes in a what the parts tell of the client.
+func (a *Admission) resolve(named Named) (*Rule, string, *httpreply.Refusal) {
+	g := a.Generation
+	rule := g.Rule(named.Rule)
+	if rule == nil {
+		return nil, "", httpreply.Refusalf(http.StatusNotFound, "UNKNOWN_RULE", "The policy has no rule %.80q.", named.Rule)
+	}
+	if named.Plan != "" && !g.hasPlan(named.Plan) {
+		return nil, "", httpreply.Refusalf(http.StatusBadRequest, "UNKNOWN_PLAN", "The policy has no plan %.80q.", named.Plan)
+	}
+	parts, values, refusal := named.Key.parts(rule)
+	if refusal != nil {
+		return nil, "", refusal
+	}
+
+	key := a.keys.scratch[:0]
+	for i, part := range parts {
+		kind, value := a.resolvePart(part.Kind, values[i])
+		if kind == config.PartIP && value == "" {
+			return nil, "", invalidKey("Rule %q counts by address, and %.80q is not one.", rule.Name, values[i])
+		}
+		key = appendPart(key, kind, value)
+	}
+	a.keys.scratch = key
+	if named.Plan != "" {
+		a.Client.Plan = named.Plan
+	}
+	return rule, string(key), nil
+}
+
+// resolvePart returns a named value as a request's would be counted. An address
+// that cannot be read comes back empty.
+func (a *Admission) resolvePart(kind config.PartKind, named string) (config.PartKind, string) {
+	value := normalize(kind, named)
+	switch {
+	case kind == config.PartGlobal:
+		return kind, ""
+	case kind == config.PartModel && a.Request.Model == "":
+		a.Request.Model = named
+	case kind == config.PartPath:
+		if path, err := match.ParsePath(value); err == nil {
+			return kind, path.String()
+		}
+	case kind == config.PartIP || namesAccount(kind):
+		// A caller that is not recognised is counted by its address.
+		if addr, ok := parseAddress(value); ok {
+			a.Request.Addr = addr
+			a.keys.address = ""
+			return config.PartIP, a.Address()
+		}
+		if kind == config.PartIP {
+			return kind, ""
+		}
+		a.assumeAccount(accountName{kind, value})
+	}
+	return kind, value
+}
+
+// assumeAccount takes the plan from the list of clients. A client's own entry
+// wins over that of its user or tenant.
+func (a *Admission) assumeAccount(name accountName) {
+	isClient := name.kind == config.PartClient
+	if isClient {
+		a.Client.ID = name.name
+	}
+	account := a.Generation.accounts()[name]
+	if account != nil && (isClient || a.Client.Plan == "") {
+		a.Client.Plan = account.Plan
+	}
+}
+
+func (g *Generation) hasPlan(plan string) bool {
+	if plan == g.Policy.Clients.DefaultPlan {
+		return true
+	}
+	return slices.ContainsFunc(g.Rules, func(r *Rule) bool { return r.plans[plan] != nil })
+}
+
+// parts returns the parts of a rule's key, and the key's values in that order.
+func (k Key) parts(rule *Rule) ([]config.KeyPart, []string, *httpreply.Refusal) {
+	parts := rule.Config.Key
+	oneForOne := len(k) == 1 && len(parts) == 1
+
+	// A request that lacks the rule's header or field is counted by its address.
+	if address := k[string(config.PartIP)]; address != "" && oneForOne && parts[0].Name != "" {
+		return []config.KeyPart{{Kind: config.PartIP}}, []string{address}, nil
+	}
+
+	values := make([]string, len(parts))
+	for name, value := range k {
+		i := indexOfPart(parts, name)
+		if name == "" && oneForOne {
+			i = 0
+		}
+		if i < 0 || values[i] != "" {
+			return nil, nil, wrongParts(rule)
+		}
+		values[i] = value
+	}
+	for i, value := range values {
+		if strings.TrimSpace(value) == "" && parts[i].Kind != config.PartGlobal {
+			return nil, nil, wrongParts(rule)
+		}
+	}
+	return parts, values, nil
+}
+
+// indexOfPart returns -1 if no part has that name.
+func indexOfPart(parts []config.KeyPart, name string) int {
+	var part config.KeyPart
+	if name == "" || part.UnmarshalText([]byte(name)) != nil {
+		return -1
+	}
+	return slices.Index(parts, part)
+}
+
+func wrongParts(rule *Rule) *httpreply.Refusal {
+	parts := rule.Config.Key
+	if len(parts) == 1 {
+		return invalidKey("The key of rule %q is one string: the %s.", rule.Name, parts[0])
+	}
+	names := make([]string, len(parts))
+	for i, part := range parts {
+		names[i] = part.String()
+	}
+	return invalidKey("The key of rule %q is an object with exactly these parts: %s.", rule.Name, strings.Join(names, ", "))
+}
+
+func invalidKey(format string, args ...any) *httpreply.Refusal {
+	return httpreply.Refusalf(http.StatusBadRequest, "INVALID_KEY", format, args...)
+}
+
+// parseAddress also reads the /64 that an IPv6 client is reported as.
+func parseAddress(s string) (netip.Addr, bool) {
+	if !strings.ContainsAny(s, ".:") {
+		return netip.Addr{}, false
+	}
+	if prefix, err := netip.ParsePrefix(s); err == nil {
+		return prefix.Addr(), prefix.Addr().Is6() && prefix.Bits() == 64
+	}
+	addr, err := clientip.ParseAddr(s)
+	return addr, err == nil
+}

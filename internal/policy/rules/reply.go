@@ -1,0 +1,67 @@
+package rules
+
+import (
+	"net/http"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/llm/meter"
+)
+
+// shownInstance is the decision of the instance rules, or nil if the door that
+// applied them earlier shows it.
+func (a *Admission) shownInstance() *engine.Decision {
+	if a.Request.Earlier != nil {
+		return nil
+	}
+	return &a.Instance.Decision
+}
+
+// NeedsReply reports whether the door has to watch the reply: for limit headers
+// to put on it, tokens to read from it, or a status to record.
+func (a *Admission) NeedsReply() bool {
+	return len(a.Instance.Hits) > 0 || len(a.Shared.Hits) > 0 || a.meter != nil || a.recorded
+}
+
+// Binding is the limit that binds the request most, or nil if the caller sees none.
+func (a *Admission) Binding() *engine.Item {
+	return httpreply.Binding(a.shownInstance(), &a.Shared.Decision)
+}
+
+// SetHeaders sets the limit headers.
+func (a *Admission) SetHeaders(h http.Header) {
+	a.Generation.Style.SetHeaders(h, a.shownInstance(), &a.Shared.Decision)
+}
+
+// NewWriter returns a writer that keeps the limit headers on whatever is sent to w.
+func (a *Admission) NewWriter(w http.ResponseWriter) *httpreply.Writer {
+	return a.Generation.Style.NewWriter(w, a.shownInstance(), &a.Shared.Decision)
+}
+
+// SetRefusalHeaders sets every header of the refusal but those of its body.
+func (a *Admission) SetRefusalHeaders(h http.Header) {
+	a.SetHeaders(h)
+	a.Generation.SetCORS(h, a.Request.Header)
+	if a.Refusal.Status == http.StatusUnauthorized {
+		h.Set("WWW-Authenticate", "Bearer")
+	}
+}
+
+// Refuse writes the refusal as the reply.
+func (a *Admission) Refuse(w http.ResponseWriter) {
+	a.SetRefusalHeaders(w.Header())
+	meter.Refuse(w, a.dialect(), a.Refusal, a.Generation.Style, &a.Instance.Decision, &a.Shared.Decision)
+}
+
+// SetCORS lets the page that sent a request read a reply that Sluice writes
+// itself, if the policy lists its origin. Other replies are left to the upstream.
+func (g *Generation) SetCORS(reply, request http.Header) bool {
+	cors := g.Policy.CORS
+	if cors == nil || !httpreply.AllowOrigin(reply, request.Get("Origin"), cors.Origins) {
+		return false
+	}
+	if !cors.Credentials {
+		reply.Del("Access-Control-Allow-Credentials")
+	}
+	return true
+}

@@ -1,0 +1,36 @@
+package rules
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/identity"
+)
+
+// Reset makes a key fresh under a rule, whichever plan it was counted in.
+func (g *Generation) Reset(ctx context.Context, ruleName string, key Key) *httpreply.Refusal {
+	a := Admission{Generation: g}
+	rule, stored, refusal := a.resolve(Named{Rule: ruleName, Key: key})
+	if refusal != nil {
+		return refusal
+	}
+	for _, tier := range rule.tiersOf(a.Client.ID) {
+		if tier.Limiter != nil && tier.Limiter.Reset(ctx, stored) != nil {
+			return storeDown()
+		}
+	}
+	return nil
+}
+
+// tiersOf returns every tier that may have counted a client. Without an id,
+// that is every tier of the rule.
+func (r *Rule) tiersOf(clientID string) []*Tier {
+	tiers := slices.Collect(maps.Values(r.plans))
+	tiers = append(tiers, r.fallback)
+	if clientID == "" {
+		return slices.AppendSeq(tiers, maps.Values(r.overrides))
+	}
+	return append(tiers, r.Tier(identity.Client{ID: clientID}))
+}
