@@ -17,12 +17,12 @@ const module = "github.com/sluice/sluice"
 var layers = []string{
 	"internal/algorithm internal/observe internal/store internal/store/memory",
 	"internal/engine",
-	". internal/httpreply internal/clientip internal/listenguard internal/policy/match internal/llm/sse internal/llm/tokenizer internal/chart",
-	"httplimit grpclimit promlimit internal/observe/metrics redisstore internal/store/redisscript internal/store/redisurl",
+	". internal/httpreply internal/gateway/heldbody internal/clientip internal/listenguard internal/policy/match internal/llm/sse internal/llm/tokenizer internal/chart",
+	"httplimit internal/gateway/middleware grpclimit promlimit internal/observe/metrics redisstore internal/store/redisscript internal/store/redisurl",
 	"llm internal/llm",
 	"httpclient internal/outbound internal/outbound/feedback internal/llm/translate",
 	"internal/policy/config internal/policy/identity internal/policy/rules",
-	"policy internal/gateway internal/gateway/upstreams internal/decide internal/admin internal/replay internal/replay/accesslog internal/cli/explain internal/cli/apidocs",
+	"policy internal/policy/httpdoor internal/gateway internal/gateway/upstreams internal/decide internal/admin internal/replay internal/replay/accesslog internal/cli/explain internal/cli/apidocs",
 	"internal/server internal/cli/demo internal/llm/fakellm internal/cli cmd/sluice",
 }
 

@@ -15,7 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/gateway"
-	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
@@ -34,7 +33,6 @@ type Server struct {
 	enforcer  *rules.Enforcer
 	monitor   *admin.Monitor // nil without an admin listener, as is observer
 	observer  *sluice.Observer
-	bodies    heldbody.Budget
 	transport *gateway.Transport
 	endpoints []*endpoint
 	draining  atomic.Bool
