@@ -55,7 +55,7 @@ func (g reloadable) chat() *httptest.ResponseRecorder {
 
 func TestAReloadKeepsTheRoutesThatDidNotChange(t *testing.T) {
 	p := startProvider(t)
-	g := openGateway(t, "upstream: http://127.0.0.1:1")
+	g := openGateway(t, "rules: [{name: api, limits: 1/s}]")
 	for i, step := range []struct{ above, ttl, want string }{{"", "1h", "miss"}, {"\n\n", "1h", "hit"}, {"", "2h", "miss"}} {
 		g.reload(fmt.Sprintf("%supstreams: [{cache: {ttl: %s}, targets: [{url: %q, api_key: k, limits: [100/s]}]}]", step.above, step.ttl, p.url))
 		if w := g.chat(); w.Header().Get("Sluice-Cache") != step.want {
