@@ -75,7 +75,7 @@ func (d *door) check(mode rules.Mode) http.HandlerFunc {
 			a.Refuse(w)
 			return
 		}
-		a.SetHeaders(w.Header())
+		a.WriteHeaders(w)
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(answerOf(a, mode)) // it fails only if the caller has left
 	}

@@ -32,7 +32,7 @@ func (d *door) forwardAuth(refuse func(*rules.Admission, http.ResponseWriter)) h
 			refuse(a, w)
 			return
 		}
-		a.SetHeaders(w.Header())
+		a.WriteHeaders(w)
 		g.Identity.Forward(w.Header(), request.Peer, a.Client)
 	}
 }

@@ -92,7 +92,7 @@ func (s Style) fields(decisions []*engine.Decision) (f fields) {
 	)
 	b := space[:0]
 	for i := range ends {
-		if i < policyField && !s.NoXRateLimit || i >= policyField && !s.NoRateLimit || i == retryAfterField {
+		if s.sends(i) {
 			b = appendField(b, i, it, decisions)
 		}
 		ends[i] = len(b)
@@ -102,6 +102,16 @@ func (s Style) fields(decisions []*engine.Decision) (f fields) {
 		f[i], start = text[start:end], end
 	}
 	return f
+}
+
+func (s Style) sends(field int) bool {
+	switch field {
+	case limitField, remainingField, resetField:
+		return !s.NoXRateLimit
+	case policyField, rateLimitField:
+		return !s.NoRateLimit
+	}
+	return true
 }
 
 func appendField(b []byte, field int, it *engine.Item, decisions []*engine.Decision) []byte {

@@ -77,9 +77,11 @@ func unitWords(u algorithm.Unit) string {
 }
 
 // Body is the refusal as JSON.
-func (r Refusal) Body() []byte {
+func (r Refusal) Body() []byte { return r.appendBody(make([]byte, 0, 192)) }
+
+func (r *Refusal) appendBody(b []byte) []byte {
 	// A flood of refusals spends a twentieth of its time here if this is left to reflection.
-	b := appendString(append(make([]byte, 0, 192), `{"error":{"code":`...), r.Code)
+	b = appendString(append(b, `{"error":{"code":`...), r.Code)
 	b = appendString(append(b, `,"message":`...), r.Message)
 	if r.RetryAfter != 0 {
 		b = strconv.AppendInt(append(b, `,"retry_after":`...), r.RetryAfter, 10)
@@ -105,8 +107,15 @@ func appendString(b []byte, text string) []byte {
 
 // Write sends the refusal. The caller has set the limit headers.
 func (r Refusal) Write(w http.ResponseWriter) {
+	const contentType, cacheControl = "application/json", "no-store"
+	if lines, ok := w.(LineWriter); ok {
+		lines.WriteLines(append(lines.AvailableBuffer(), "Content-Type: "+contentType+"\r\nCache-Control: "+cacheControl+"\r\n"...))
+		w.WriteHeader(r.Status)
+		_, _ = w.Write(r.appendBody(lines.AvailableBuffer()))
+		return
+	}
 	body := r.Body()
-	values, h := [...]string{"application/json", "no-store", strconv.Itoa(len(body))}, w.Header()
+	values, h := [...]string{contentType, cacheControl, strconv.Itoa(len(body))}, w.Header()
 	h["Content-Type"], h["Cache-Control"], h["Content-Length"] = values[0:1:1], values[1:2:2], values[2:3:3]
 	w.WriteHeader(r.Status)
 	_, _ = w.Write(body) // a client that has left needs no reply

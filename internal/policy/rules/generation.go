@@ -30,6 +30,7 @@ type Generation struct {
 	skip     *match.Matcher // nil skips nothing
 	index    *match.Index   // of Rules
 	byName   map[string]*Rule
+	needs    needs
 	// anonymous says that no caller can be recognised, or rejected as unknown.
 	anonymous bool
 	// givesBack says that some rule counts only certain statuses.
@@ -93,6 +94,7 @@ func (g *Generation) buildRules() error {
 		matchers[i] = rule.matcher
 	}
 	g.index = match.NewIndex(matchers)
+	g.needs = newNeeds(p, g.Rules)
 
 	if p.Skip == nil {
 		return nil

@@ -33,6 +33,11 @@ func (a *Admission) SetHeaders(h http.Header) {
 	a.Generation.Style.SetHeaders(h, a.shownInstance(), &a.Shared.Decision)
 }
 
+// WriteHeaders puts the limit headers on a reply in which nothing will read or change them.
+func (a *Admission) WriteHeaders(w http.ResponseWriter) {
+	a.Generation.Style.WriteHeaders(w, a.shownInstance(), &a.Shared.Decision)
+}
+
 // NewWriter returns a writer that keeps the limit headers on whatever is sent to w.
 func (a *Admission) NewWriter(w http.ResponseWriter) *httpreply.Writer {
 	return a.Generation.Style.NewWriter(w, a.shownInstance(), &a.Shared.Decision)
@@ -41,6 +46,11 @@ func (a *Admission) NewWriter(w http.ResponseWriter) *httpreply.Writer {
 // SetRefusalHeaders sets every header of the refusal but those of its body.
 func (a *Admission) SetRefusalHeaders(h http.Header) {
 	a.SetHeaders(h)
+	a.setOtherRefusalHeaders(h)
+}
+
+// setOtherRefusalHeaders sets those that describe neither a limit nor the body.
+func (a *Admission) setOtherRefusalHeaders(h http.Header) {
 	a.Generation.SetCORS(h, a.Request.Header)
 	if a.Refusal.Status == http.StatusUnauthorized {
 		h.Set("WWW-Authenticate", "Bearer")
@@ -49,7 +59,8 @@ func (a *Admission) SetRefusalHeaders(h http.Header) {
 
 // Refuse writes the refusal as the reply.
 func (a *Admission) Refuse(w http.ResponseWriter) {
-	a.SetRefusalHeaders(w.Header())
+	a.WriteHeaders(w)
+	a.setOtherRefusalHeaders(w.Header())
 	meter.Refuse(w, a.dialect(), a.Refusal, a.Generation.Style, &a.Instance.Decision, &a.Shared.Decision)
 }
 
