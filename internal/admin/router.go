@@ -51,7 +51,7 @@ func (r *router) add(route route) {
 	r.mux.Handle(route.method+" "+pattern, r.guarded(route.access, route.serve))
 	r.mux.Handle(pattern, r.guarded(route.access, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Allow", route.method)
-		httpreply.WriteError(w, http.StatusMethodNotAllowed, "github.com/sluice/sluiceETHOD_NOT_ALLOWED", "Use "+route.method+".")
+		httpreply.WriteError(w, http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "Use "+route.method+".")
 	}))
 }
 

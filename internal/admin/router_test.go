@@ -30,6 +30,9 @@ func TestUnknownPathsAndMethodsGetJSONAfterTheAccessCheck(t *testing.T) {
 		w := serve(g.admin, c.method, c.path, nil, adminToken)
 		assert.Equal(t, what, w.Code, c.withToken)
 		assert.Equal(t, what+": Allow", w.Header().Get("Allow"), c.allow)
+		if w.Code == http.StatusMethodNotAllowed && !strings.Contains(w.Body.String(), `"code":"METHOD_NOT_ALLOWED"`) {
+			t.Errorf("%s: got %s", what, w.Body)
+		}
 		if w.Code != http.StatusOK && !strings.HasPrefix(w.Header().Get("Content-Type"), "application/json") {
 			t.Errorf("%s: the error is not JSON: %s", what, w.Body)
 		}
