@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // An Algorithm decides how a limit spreads its allowance over time.
@@ -53,14 +54,17 @@ func (u Unit) String() string { return algorithm.Unit(u).String() }
 //
 // n runs from 0, which refuses everything, to 10^12, and the period from 1 ms
 // to 366 days.
-type Limit struct {
-	spec algorithm.Spec
-	err  error
+type Limit engine.StatedLimit
+
+func newLimit(spec algorithm.Spec, err error) Limit {
+	return Limit(engine.NewStatedLimit(spec, err))
 }
+
+func (l Limit) spec() (algorithm.Spec, error) { return engine.StatedLimit(l).Spec() }
 
 // Per returns a limit of n in each period.
 func Per(n int64, period time.Duration) Limit {
-	return Limit{spec: algorithm.Spec{N: n, Period: period}}
+	return newLimit(algorithm.Spec{N: n, Period: period}, nil)
 }
 
 // PerSecond returns a limit of n a second.
@@ -77,28 +81,29 @@ func PerDay(n int64) Limit { return Per(n, 24*time.Hour) }
 
 // PerMonth returns a limit of n in each calendar month.
 func PerMonth(n int64) Limit {
-	return Limit{spec: algorithm.Spec{N: n, Calendar: algorithm.Month}}
+	return newLimit(algorithm.Spec{N: n, Calendar: algorithm.Month}, nil)
 }
 
 // Concurrent returns a limit of n calls in flight. Only Reserve takes its slots.
 func Concurrent(n int64) Limit {
-	return Limit{spec: algorithm.Spec{N: n, Kind: algorithm.Concurrent}}
+	return newLimit(algorithm.Spec{N: n, Kind: algorithm.Concurrent}, nil)
 }
 
 // ParseLimit reads a rate as people type it: "100/m", "5/10s", "10k/d",
 // "100 per minute", "1000/month".
 func ParseLimit(rate string) (Limit, error) {
 	spec, err := algorithm.ParseRate(rate)
-	return Limit{spec, err}, err
+	return newLimit(spec, err), err
 }
 
 // Using returns l with another algorithm.
 func (l Limit) Using(a Algorithm) Limit {
-	if l.spec.Kind == algorithm.Concurrent {
+	spec, err := l.spec()
+	if spec.Kind == algorithm.Concurrent {
 		return l.invalid("a concurrency limit has no algorithm: drop Using")
 	}
-	l.spec.Kind = algorithm.Kind(a)
-	return l
+	spec.Kind = algorithm.Kind(a)
+	return newLimit(spec, err)
 }
 
 // Burst returns l holding n, in place of one period's allowance. It is for
@@ -107,15 +112,17 @@ func (l Limit) Burst(n int64) Limit {
 	if n == 0 {
 		return l.invalid("the burst must be from 1 to 10^12")
 	}
-	l.spec.Burst = n
-	return l
+	spec, err := l.spec()
+	spec.Burst = n
+	return newLimit(spec, err)
 }
 
 // Queue returns l letting a request wait for n turns, in place of one period's.
 // It is for LeakyBucket.
 func (l Limit) Queue(n int64) Limit {
-	l.spec.Queue = &n
-	return l
+	spec, err := l.spec()
+	spec.Queue = &n
+	return newLimit(spec, err)
 }
 
 // In returns l with its days or months counted in loc, in place of UTC.
@@ -123,33 +130,40 @@ func (l Limit) In(loc *time.Location) Limit {
 	if loc == nil {
 		return l.invalid("the location is nil: check the error of time.LoadLocation")
 	}
-	l.spec.Location = loc
-	return l
+	spec, err := l.spec()
+	spec.Location = loc
+	return newLimit(spec, err)
 }
 
 // Of returns l counting u, in place of Requests.
 func (l Limit) Of(u Unit) Limit {
-	l.spec.Unit = algorithm.Unit(u)
-	return l
+	spec, err := l.spec()
+	spec.Unit = algorithm.Unit(u)
+	return newLimit(spec, err)
 }
 
 // Named returns l with a name. Usage is kept under the name, which by default
 // comes from the unit and period ("60s", "tokens-60s", "month", "concurrent"),
 // so two limits of one limiter that share those need names.
 func (l Limit) Named(name string) Limit {
-	l.spec.Name = name
-	return l
+	spec, err := l.spec()
+	spec.Name = name
+	return newLimit(spec, err)
 }
 
 // String returns the rate, such as "100/m".
-func (l Limit) String() string { return l.spec.String() }
+func (l Limit) String() string {
+	spec, _ := l.spec()
+	return spec.String()
+}
 
 func (l Limit) invalid(reason string) Limit {
-	l.err = errors.New("limit " + l.String() + ": " + reason)
-	return l
+	spec, _ := l.spec()
+	return newLimit(spec, errors.New("limit "+spec.String()+": "+reason))
 }
 
 func (l Limit) apply(s *settings) {
-	s.Limits = append(s.Limits, l.spec)
-	s.fail(l.err)
+	spec, err := l.spec()
+	s.Limits = append(s.Limits, spec)
+	s.fail(err)
 }

@@ -1,9 +1,6 @@
 package sluice
 
 import (
-	"errors"
-	"reflect"
-
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/store/memory"
 )
@@ -18,19 +15,12 @@ type Store interface {
 // memory of its own, capped at 256 MiB.
 func WithStore(store Store) Option {
 	return optionFunc(func(s *settings) {
-		if isNilOrEmpty(store) {
-			s.fail(errors.New("the store is nil or empty: check the error of the call that made it"))
+		if err := engine.CheckHandle(store); err != nil {
+			s.fail(err)
 			return
 		}
 		s.Backend = engine.BackendOf(store)
 	})
-}
-
-// isNilOrEmpty reports whether store is nil, a nil pointer, or a zero value
-// that no constructor made.
-func isNilOrEmpty(store Store) bool {
-	value := reflect.Indirect(reflect.ValueOf(store))
-	return !value.IsValid() || value.IsZero()
 }
 
 // A MemoryStore keeps usage in this process. It needs no closing.

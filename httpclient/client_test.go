@@ -24,6 +24,7 @@ func TestABadConfigIsNamed(t *testing.T) {
 		"MaxWait":           {Retry: httpclient.RetryConfig{MaxWait: -1}},
 		"QueueSize":         {Pace: httpclient.PaceConfig{QueueSize: -1}},
 		"the period":        {Pace: httpclient.PaceConfig{Limits: []sluice.Limit{{}}}},
+		"the burst":         {Pace: httpclient.PaceConfig{Limits: []sluice.Limit{sluice.PerSecond(1).Burst(0)}}},
 		"the store is nil":  {Pace: httpclient.PaceConfig{Store: (*redisstore.Store)(nil)}},
 		"the URL must be":   target(httpclient.Target{URL: "api.example.com"}),
 		"target 1: the URL": target(httpclient.Target{URL: "https://user:secret@a b"}),

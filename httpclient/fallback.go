@@ -79,26 +79,35 @@ func Fallback(next http.RoundTripper, c FallbackConfig, pace PaceConfig) (http.R
 	return outbound.AsTransport(fallback), nil
 }
 
-func (c FallbackConfig) resolve(pace PaceConfig) (config outbound.FallbackConfig, err error) {
-	config = outbound.FallbackConfig{SpillAfter: c.SpillAfter, Observer: c.Observer, Log: c.Logger}
+// resolve checks c and fills in its defaults.
+func (c FallbackConfig) resolve(pace PaceConfig) (outbound.FallbackConfig, error) {
 	if c.SpillAfter < 0 {
-		return config, errors.New("SpillAfter cannot be negative")
+		return outbound.FallbackConfig{}, errors.New("SpillAfter cannot be negative")
 	}
-	if config.Pace, err = pace.resolve(); err != nil {
-		return config, err
+	paceConfig, err := pace.resolve()
+	if err != nil {
+		return outbound.FallbackConfig{}, err
 	}
+	config := outbound.FallbackConfig{Pace: paceConfig, SpillAfter: c.SpillAfter, Observer: c.Observer, Log: c.Logger}
 	for i, t := range c.Targets {
-		target := outbound.Target{
-			Name: t.Name, API: string(t.API), Key: t.APIKey, Models: maps.Clone(t.Models),
-			Limits: config.Pace.Limits, MaxTokens: int64(cmp.Or(t.DefaultMaxTokens, 4096)),
+		limits, err := specsOf(t.Limits)
+		if err != nil {
+			return outbound.FallbackConfig{}, fmt.Errorf("target %d: %w", i+1, err)
 		}
-		target.URL, _ = url.Parse(t.URL) // nil is refused later, in words that do not repeat the URL
-		if len(t.Limits) > 0 {
-			if target.Limits, err = pace.specs(t.Limits); err != nil {
-				return config, fmt.Errorf("target %d: %w", i+1, err)
-			}
+		if len(limits) == 0 {
+			limits = paceConfig.Limits
 		}
-		config.Targets = append(config.Targets, target)
+		// A nil URL is refused later, in words that do not repeat what may be a secret.
+		address, _ := url.Parse(t.URL)
+		config.Targets = append(config.Targets, outbound.Target{
+			Name:      t.Name,
+			URL:       address,
+			API:       string(t.API),
+			Key:       t.APIKey,
+			Models:    maps.Clone(t.Models),
+			Limits:    limits,
+			MaxTokens: int64(cmp.Or(t.DefaultMaxTokens, 4096)),
+		})
 	}
 	return config, nil
 }

@@ -58,36 +58,42 @@ func Pace(next http.RoundTripper, c PaceConfig) (http.RoundTripper, error) {
 	return outbound.AsTransport(pacer), nil
 }
 
-func (c PaceConfig) resolve() (config outbound.PaceConfig, err error) {
-	config = outbound.PaceConfig{
-		Name: cmp.Or(c.Name, "httpclient"), QueueSize: cmp.Or(c.QueueSize, 10_000), QueueTimeout: cmp.Or(c.QueueTimeout, 10*time.Minute),
-	}
+// resolve checks c and fills in its defaults.
+func (c PaceConfig) resolve() (outbound.PaceConfig, error) {
 	if c.QueueSize < 0 || c.QueueTimeout < 0 {
-		return config, errors.New("QueueSize and QueueTimeout cannot be negative")
+		return outbound.PaceConfig{}, errors.New("QueueSize and QueueTimeout cannot be negative")
 	}
-	if config.Limits, err = c.specs(c.Limits); err == nil && c.Store != nil {
-		if _, err = c.specs([]sluice.Limit{sluice.PerSecond(1)}); err == nil { // the store is checked even with no limits
-			config.Backend = engine.BackendOf(c.Store)
-		}
+	limits, err := specsOf(c.Limits)
+	if err != nil {
+		return outbound.PaceConfig{}, err
 	}
-	return config, err
-}
-
-// specs opens limits up, and has them checked as any limiter's are.
-func (c PaceConfig) specs(limits []sluice.Limit) ([]algorithm.Spec, error) {
-	if len(limits) == 0 {
-		return nil, nil
-	}
-	var options []sluice.Option
-	for _, limit := range limits {
-		options = append(options, limit)
+	config := outbound.PaceConfig{
+		Name:         cmp.Or(c.Name, "httpclient"),
+		Limits:       limits,
+		QueueSize:    cmp.Or(c.QueueSize, 10_000),
+		QueueTimeout: cmp.Or(c.QueueTimeout, 10*time.Minute),
 	}
 	if c.Store != nil {
-		options = append(options, sluice.WithStore(c.Store))
+		if err := engine.CheckHandle(c.Store); err != nil {
+			return outbound.PaceConfig{}, err
+		}
+		config.Backend = engine.BackendOf(c.Store)
 	}
-	limiter, err := sluice.New(cmp.Or(c.Name, "httpclient"), options...)
-	if err != nil {
-		return nil, err
+	return config, nil
+}
+
+// specsOf unwraps limits, and checks each of them.
+func specsOf(limits []sluice.Limit) ([]algorithm.Spec, error) {
+	var specs []algorithm.Spec
+	for _, limit := range limits {
+		spec, err := engine.StatedLimit(limit).Spec()
+		if err != nil {
+			return nil, err
+		}
+		if _, err := spec.Compile(); err != nil {
+			return nil, err
+		}
+		specs = append(specs, spec)
 	}
-	return (*engine.Limiter)(limiter).Specs(), nil
+	return specs, nil
 }

@@ -3,9 +3,7 @@
 package feedback
 
 import (
-	"math"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -44,9 +42,7 @@ func Readings(h http.Header, now time.Time) []Reading {
 	for _, unit := range [...]algorithm.Unit{algorithm.Requests, algorithm.Tokens, algorithm.InputTokens, algorithm.OutputTokens} {
 		r, ok := provider(h, unit, now)
 		if !ok && unit == algorithm.Requests {
-			if r, ok = structured(h); !ok {
-				r, ok = triple(h, now)
-			}
+			r, ok = generic(h, now)
 		}
 		if ok {
 			r.Unit = unit
@@ -54,6 +50,14 @@ func Readings(h http.Header, now time.Time) []Reading {
 		}
 	}
 	return all
+}
+
+// generic reads a limit on requests from the headers that any API may send.
+func generic(h http.Header, now time.Time) (Reading, bool) {
+	if r, ok := structured(h); ok {
+		return r, true
+	}
+	return triple(h, now)
 }
 
 // provider reads the headers of OpenAI, Anthropic and Mistral.
@@ -87,19 +91,23 @@ func (r Reading) bucket(reset string, now time.Time) (Reading, bool) {
 		return r, true
 	}
 	var ok bool
-	if r.Reset, ok = resetIn(reset, now); !ok || r.Limit == 0 {
+	r.Reset, ok = resetIn(reset, now)
+	if !ok || r.Limit == 0 {
 		return r, ok
 	}
-	slack := 0.002
-	if strings.Contains(reset, "T") && !strings.Contains(reset, ".") {
+	slack := 0.002 // seconds
+	isDateInWholeSeconds := strings.Contains(reset, "T") && !strings.Contains(reset, ".")
+	if isDateInWholeSeconds {
 		slack = visibleSkew.Seconds()
 	}
 	used := r.Limit - r.Remaining
 	// Remaining is rounded down, except just after one is taken from a full bucket.
 	least := max(used-1, min(used, 1))
 	for _, period := range [...]time.Duration{time.Minute, time.Second, 10 * time.Second, time.Hour, 24 * time.Hour} {
-		each := period.Seconds() / r.Limit
-		if s := r.Reset.Seconds(); s >= least*each*0.98-slack && s <= used*each*1.02+slack {
+		secondsEach := period.Seconds() / r.Limit
+		shortest := least*secondsEach*0.98 - slack
+		longest := used*secondsEach*1.02 + slack
+		if shortest <= r.Reset.Seconds() && r.Reset.Seconds() <= longest {
 			r.Period = period
 			break
 		}
@@ -139,18 +147,28 @@ func structured(h http.Header) (best Reading, found bool) {
 			limit = param(policy, "q")
 		}
 		r, ok := counts(limit, param(item, "r")+param(item, "remaining"))
-		if reset := param(item, "t") + param(item, "reset"); ok && reset != "" {
+		reset := param(item, "t") + param(item, "reset")
+		if ok && reset != "" {
 			r.Reset, ok = delay(reset, time.Second)
 			ok = ok && r.Reset <= Horizon
 		}
-		if ok && (!found || r.Remaining < best.Remaining || r.Remaining == best.Remaining && r.Reset > best.Reset) {
-			best, found = r, true
+		if ok && (!found || r.tighterThan(best)) {
+			best = r
+			found = true
 		}
 		if len(items) > 16 {
 			break // looking up each policy would be quadratic
 		}
 	}
 	return best, found
+}
+
+// tighterThan reports whether r has less left than other, or as little for longer.
+func (r Reading) tighterThan(other Reading) bool {
+	if r.Remaining != other.Remaining {
+		return r.Remaining < other.Remaining
+	}
+	return r.Reset > other.Reset
 }
 
 func policyOf(h http.Header, name string) string {
@@ -183,53 +201,4 @@ func counts(limit, remaining string) (Reading, bool) {
 		most = 0
 	}
 	return Reading{Limit: most, Remaining: left}, true
-}
-
-// resetIn reads a delay in seconds, a duration, a Unix time or a date.
-func resetIn(s string, now time.Time) (time.Duration, bool) {
-	var d time.Duration
-	if n, ok := number(s); ok {
-		switch {
-		case n >= unixMillis:
-			n = n/1e3 - float64(now.UnixMicro())/1e6
-		case n >= unixSeconds:
-			n -= float64(now.UnixMicro()) / 1e6
-		}
-		d = saturate(n * float64(time.Second))
-	} else if parsed, err := time.ParseDuration(s); err == nil && parsed >= 0 {
-		d = parsed
-	} else if at, err := time.Parse(time.RFC3339, s); err == nil {
-		d = at.Sub(now)
-	} else if at, err := http.ParseTime(s); err == nil {
-		d = at.Sub(now)
-	} else {
-		return 0, false
-	}
-	return max(d, time.Microsecond), d <= Horizon
-}
-
-// serverTime is now on the server's clock, against which its instants are read.
-func serverTime(h http.Header, now time.Time) time.Time {
-	if date, err := http.ParseTime(h.Get("Date")); err == nil && date.Sub(now).Abs() > visibleSkew {
-		return date
-	}
-	return now
-}
-
-func number(s string) (float64, bool) {
-	n, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
-	return n, err == nil && n >= 0 && !math.IsInf(n, 0)
-}
-
-func delay(s string, unit time.Duration) (time.Duration, bool) {
-	n, ok := number(s)
-	if !ok {
-		return 0, false
-	}
-	return saturate(n * float64(unit)), true
-}
-
-// saturate converts nanoseconds, leaving room to add a wait to an instant.
-func saturate(ns float64) time.Duration {
-	return time.Duration(math.Ceil(max(0, min(ns, math.MaxInt64/4))))
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/llm/llmapi"
-	"github.com/sluice/sluice/internal/llm/sse"
 )
 
 // maxHead is how much of a reply is read to judge it.
@@ -63,16 +62,24 @@ func Judge(resp *http.Response, model bool) Verdict {
 		return v
 	}
 	now := time.Now()
-	var stated bool
-	if v.Wait, stated = RetryAfter(resp.Header, now); !stated && v.Kind == Limited {
-		for _, r := range Readings(resp.Header, now) {
-			// A bucket's reset is when it is full, long after it has room again.
-			if r.Remaining < 1 && r.Period == 0 {
-				v.Wait = max(v.Wait, r.Reset)
-			}
-		}
+	if wait, stated := RetryAfter(resp.Header, now); stated {
+		v.Wait = wait
+	} else if v.Kind == Limited {
+		v.Wait = untilWindowsReset(Readings(resp.Header, now))
 	}
 	return v
+}
+
+// untilWindowsReset returns the time until every spent window has room again.
+// Buckets are left out: their reset is when they are full, long after they have room.
+func untilWindowsReset(readings []Reading) time.Duration {
+	var wait time.Duration
+	for _, r := range readings {
+		if r.Remaining < 1 && r.Period == 0 {
+			wait = max(wait, r.Reset)
+		}
+	}
+	return wait
 }
 
 // RetryAfter returns the wait that h asks for, and whether it asks for one.
@@ -95,7 +102,8 @@ func judgeError(resp *http.Response) Verdict {
 	head, err := io.ReadAll(io.LimitReader(resp.Body, maxHead))
 	putBack(resp, head, err)
 	v := Verdict{Kind: statusKind(resp)}
-	if kind := incurable(gjson.GetBytes(head, "error")); kind != Answered && resp.StatusCode < 500 {
+	kind := permanentKind(gjson.GetBytes(head, "error"))
+	if kind != Answered && resp.StatusCode < 500 {
 		v.Kind = kind
 	}
 	if err == nil && len(head) < maxHead {
@@ -123,6 +131,7 @@ func statusKind(resp *http.Response) Kind {
 	case http.StatusRequestTimeout, http.StatusServiceUnavailable, 529:
 		return Overloaded
 	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported:
+		// These are 5xx, but the request is at fault.
 	default:
 		if resp.StatusCode >= 500 {
 			return Failed
@@ -131,8 +140,9 @@ func statusKind(resp *http.Response) Kind {
 	return Answered
 }
 
-// incurable recognises the error objects that no wait will change.
-func incurable(e gjson.Result) Kind {
+// permanentKind recognises the error objects that no wait will change. For any
+// other it returns Answered.
+func permanentKind(e gjson.Result) Kind {
 	message := e.Get("message").Str
 	switch {
 	case e.Get("type").Str == "insufficient_quota", e.Get("code").Str == "insufficient_quota",
@@ -143,80 +153,6 @@ func incurable(e gjson.Result) Kind {
 		return TooLarge
 	}
 	return Answered
-}
-
-// judgeStream looks for an error that comes before any content.
-func judgeStream(resp *http.Response) (v Verdict) {
-	var head bytes.Buffer
-	source := &recorder{from: io.LimitReader(resp.Body, maxHead), to: &head}
-	defer func() { putBack(resp, head.Bytes(), source.err) }()
-	events, length := sse.NewReader(source), 0
-	for {
-		event, err := events.Next()
-		if err != nil {
-			if source.err != nil {
-				v.Kind = Failed
-			}
-			return v
-		}
-		length += len(event.Raw)
-		if e, failed := StreamError(event); failed {
-			return Verdict{Kind: errorKind(e), Body: head.Bytes()[:length]}
-		}
-		switch gjson.GetBytes(event.Data, "type").Str {
-		case "message_start", "ping", "response.created", "response.queued", "response.in_progress":
-		default:
-			if len(event.Data) > 0 {
-				return v
-			}
-		}
-	}
-}
-
-// StreamError returns the error object of an event that reports a failure.
-func StreamError(event sse.Event) (gjson.Result, bool) {
-	data := gjson.ParseBytes(event.Data)
-	if e := data.Get("error"); e.Type != gjson.Null {
-		return e, true
-	}
-	switch kind := data.Get("type").Str; {
-	case kind == "response.failed":
-		return data.Get("response.error"), true
-	case kind == "error", event.Name == "error":
-		return data, true
-	}
-	return gjson.Result{}, false
-}
-
-func errorKind(e gjson.Result) Kind {
-	if kind := incurable(e); kind != Answered {
-		return kind
-	}
-	switch name := e.Get("type").String() + " " + e.Get("code").String(); {
-	case strings.Contains(name, "rate_limit"), strings.Contains(name, "too_many_requests"), strings.HasSuffix(name, " 429"):
-		return Limited
-	case strings.Contains(name, "overloaded"), strings.HasSuffix(name, " 503"):
-		return Overloaded
-	case strings.Contains(name, "server_error"), strings.Contains(name, "api_error"):
-		return Failed
-	}
-	return Answered
-}
-
-// A recorder copies what is read, and remembers a broken read.
-type recorder struct {
-	from io.Reader
-	to   *bytes.Buffer
-	err  error
-}
-
-func (r *recorder) Read(p []byte) (int, error) {
-	n, err := r.from.Read(p)
-	r.to.Write(p[:n])
-	if err != io.EOF {
-		r.err = err
-	}
-	return n, err
 }
 
 // putBack makes the body read from its start again, up to err if there was one.

@@ -1,0 +1,89 @@
+package feedback
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/llm/sse"
+)
+
+// judgeStream looks for an error that comes before any content.
+func judgeStream(resp *http.Response) (v Verdict) {
+	var head bytes.Buffer
+	source := &recorder{from: io.LimitReader(resp.Body, maxHead), to: &head}
+	defer func() { putBack(resp, head.Bytes(), source.err) }()
+	events := sse.NewReader(source)
+	length := 0
+	for {
+		event, err := events.Next()
+		if err != nil {
+			if source.err != nil {
+				v.Kind = Failed
+			}
+			return v
+		}
+		length += len(event.Raw)
+		if e, failed := StreamError(event); failed {
+			return Verdict{Kind: errorKind(e), Body: head.Bytes()[:length]}
+		}
+		switch gjson.GetBytes(event.Data, "type").Str {
+		case "message_start", "ping", "response.created", "response.queued", "response.in_progress":
+			// These come before any content.
+		default:
+			if len(event.Data) > 0 {
+				return v
+			}
+		}
+	}
+}
+
+// StreamError returns the error object of an event that reports a failure.
+func StreamError(event sse.Event) (gjson.Result, bool) {
+	data := gjson.ParseBytes(event.Data)
+	if e := data.Get("error"); e.Type != gjson.Null {
+		return e, true
+	}
+	switch kind := data.Get("type").Str; {
+	case kind == "response.failed":
+		return data.Get("response.error"), true
+	case kind == "error", event.Name == "error":
+		return data, true
+	}
+	return gjson.Result{}, false
+}
+
+func errorKind(e gjson.Result) Kind {
+	if kind := permanentKind(e); kind != Answered {
+		return kind
+	}
+	name := e.Get("type").String() + " " + e.Get("code").String()
+	switch {
+	case strings.Contains(name, "rate_limit"), strings.Contains(name, "too_many_requests"), strings.HasSuffix(name, " 429"):
+		return Limited
+	case strings.Contains(name, "overloaded"), strings.HasSuffix(name, " 503"):
+		return Overloaded
+	case strings.Contains(name, "server_error"), strings.Contains(name, "api_error"):
+		return Failed
+	}
+	return Answered
+}
+
+// A recorder copies what is read, and remembers a broken read.
+type recorder struct {
+	from io.Reader
+	to   *bytes.Buffer
+	err  error
+}
+
+func (r *recorder) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	r.to.Write(p[:n])
+	if err != io.EOF {
+		r.err = err
+	}
+	return n, err
+}
