@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"net"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,6 +21,7 @@ type Relay struct {
 	delay       time.Duration
 	held        [2]bool // by direction
 	refusing    bool
+	rewrite     *strings.Replacer
 	connections map[net.Conn]bool
 	accepted    int
 }
@@ -88,6 +90,12 @@ func (r *Relay) Cut() {
 // Refuse sets whether new connections are closed at once.
 func (r *Relay) Refuse(refuse bool) {
 	r.update(func() { r.refusing = refuse })
+}
+
+// Rewrite replaces some bytes by others in what clients send, as a proxy might.
+// It does not see bytes that are split between two reads.
+func (r *Relay) Rewrite(from, to string) {
+	r.update(func() { r.rewrite = strings.NewReplacer(from, to) })
 }
 
 // Connections is how many connections have been relayed so far.
@@ -159,9 +167,18 @@ func (r *Relay) forward(from, to net.Conn, way direction) {
 		defer to.Close()
 		for c := range inFlight {
 			r.waitUntilDue(c, way)
-			_, _ = to.Write(c.bytes) // after a failure the rest is only drained
+			_, _ = to.Write(r.rewritten(c.bytes, way)) // after a failure the rest is only drained
 		}
 	})
+}
+
+func (r *Relay) rewritten(bytes []byte, way direction) []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if way != toServer || r.rewrite == nil {
+		return bytes
+	}
+	return []byte(r.rewrite.Replace(string(bytes)))
 }
 
 func (r *Relay) waitUntilDue(c chunk, way direction) {

@@ -39,3 +39,14 @@ sentinel failover-timeout main 3000
 
 // URL is the group's address as a store URL.
 func (s *Sentinel) URL() string { return "redis+sentinel://" + s.Monitor.Addr + "/main" }
+
+// StartTLSSentinel runs a Sentinel that speaks only TLS, and watches primary under
+// the name "main". The arguments are those of StartTLS.
+func StartTLSSentinel(t testing.TB, primary *Server, args ...string) *Server {
+	t.Helper()
+	host, port, _ := net.SplitHostPort(primary.Addr)
+	config := fmt.Sprintf("sentinel monitor main %s %s 1\n", host, port)
+	return start(t, config, func(port string) []string {
+		return append([]string{"--port", "0", "--tls-port", port, "--tls-replication", "yes", "--sentinel"}, args...)
+	})
+}

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 const (
@@ -136,6 +138,16 @@ func (s *Server) URL() string { return "redis://" + s.Addr }
 // Client is a plain connection without a password, for looking at the server
 // and changing it.
 func (s *Server) Client() *redis.Client { return s.client }
+
+// Calls is how often the server has run a command, in scripts too.
+func (s *Server) Calls(command string) int {
+	s.t.Helper()
+	info := s.client.InfoMap(s.t.Context(), "commandstats")
+	assert.NoError(s.t, info.Err())
+	var calls int
+	_, _ = fmt.Sscanf(info.Item("Commandstats", "cmdstat_"+command), "calls=%d", &calls) // absent until it has run
+	return calls
+}
 
 // Kill ends the process at once, and its data with it.
 func (s *Server) Kill() {

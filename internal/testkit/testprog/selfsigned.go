@@ -15,8 +15,9 @@ import (
 )
 
 // SelfSigned writes a certificate for 127.0.0.1 and its key as PEM files. It
-// serves for a server, for a client, and as the authority of both.
-func SelfSigned(t testing.TB) (certFile, keyFile string, roots *x509.CertPool) {
+// serves for a server, for a client, and as the authority of both. Given host
+// names, it is for those alone.
+func SelfSigned(t testing.TB, hostNames ...string) (certFile, keyFile string, roots *x509.CertPool) {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -25,6 +26,10 @@ func SelfSigned(t testing.TB) (certFile, keyFile string, roots *x509.CertPool) {
 	template := &x509.Certificate{
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true,
+	}
+	if len(hostNames) > 0 {
+		template.IPAddresses = nil
+		template.DNSNames = hostNames
 	}
 	template.Subject.CommonName = "test"
 	certDER, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
