@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/internal/store"
 )
 
 // failuresToOpen is how many failures in a row open a breaker.
@@ -48,6 +50,7 @@ func (b *breaker) failed(began time.Time, cause error, certain bool) (opened boo
 	if failures < failuresToOpen && !certain {
 		return false
 	}
+	cause = store.MarkNotRun(cause) // for the calls that are kept away
 	b.cause.Store(&cause)
 	return true
 }

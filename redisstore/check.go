@@ -3,7 +3,10 @@ package redisstore
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/internal/store/redisscript"
 	"github.com/sluice/sluice/internal/store/redisurl"
@@ -12,7 +15,7 @@ import (
 // check tries the server once, at the start. It returns an error only if the
 // settings are wrong. Any other failure is an outage, and opens the breaker.
 func (r *remote) check(ctx context.Context, u *redisurl.URL) error {
-	bounded, cancel := context.WithTimeout(ctx, 2*r.connectTimeout())
+	bounded, cancel := context.WithTimeout(ctx, 3*r.connectTimeout())
 	defer cancel()
 	keys := []string{redisscript.ProbeKey(r.prefix, "a")}
 	if r.cluster == nil {
@@ -27,6 +30,7 @@ func (r *remote) check(ctx context.Context, u *redisurl.URL) error {
 	switch {
 	case err == nil:
 		r.slotsKnown.Store(r.cluster != nil)
+		r.prepareNodes(bounded)
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -46,4 +50,19 @@ func (r *remote) check(ctx context.Context, u *redisurl.URL) error {
 		n.startProbing(keys[0], err)
 	}
 	return nil
+}
+
+// prepareNodes connects to every server. If one is down, its calls will find out.
+func (r *remote) prepareNodes(ctx context.Context) {
+	var checks sync.WaitGroup
+	defer checks.Wait()
+	checks.Go(func() { r.checkEviction(ctx) })
+	if r.cluster == nil {
+		_ = r.defaultNode.prepare(ctx)
+		return
+	}
+	_ = r.cluster.ForEachMaster(ctx, func(ctx context.Context, primary *redis.Client) error {
+		n, _ := r.clusterNode(primary)
+		return n.prepare(ctx)
+	})
 }

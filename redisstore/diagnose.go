@@ -29,7 +29,7 @@ func diagnose(err error, u *redisurl.URL) string {
 	says := func(phrases ...string) bool { return mentions(err, phrases...) }
 	switch {
 	case errors.As(err, &untrusted):
-		return "the server's certificate is not trusted; check the host name, or give its authority as ?ca_file=PATH"
+		return "the server's certificate is not trusted; give the name that it has as ?server_name=NAME, or its authority as ?ca_file=PATH"
 	case errors.As(err, &notTLS):
 		return "the server does not speak TLS; write redis:// in place of rediss://"
 	case says("remote error: tls:"):

@@ -1,10 +1,6 @@
 package redisstore
 
 import (
-	"crypto/tls"
-	"crypto/x509"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,8 +9,8 @@ import (
 	"github.com/sluice/sluice/internal/store/redisurl"
 )
 
-// newClient makes a client for the URL. It does not connect.
-func newClient(u *redisurl.URL, timeout time.Duration) (redis.UniversalClient, error) {
+// clientOptions says how to reach the servers of the URL.
+func clientOptions(u *redisurl.URL, timeout time.Duration) (*redis.UniversalOptions, error) {
 	options := &redis.UniversalOptions{
 		Addrs:            u.Addrs,
 		MasterName:       u.Master,
@@ -38,42 +34,27 @@ func newClient(u *redisurl.URL, timeout time.Duration) (redis.UniversalClient, e
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 	if u.TLS {
-		var err error
-		if options.TLSConfig, err = tlsConfig(u); err != nil {
+		dial, err := newTLSDialer(u, timeout)
+		if err != nil {
 			return nil, err
 		}
+		options.Dialer = dial
 	}
+	return options, nil
+}
+
+// newClient makes the go-redis client of a store. It finds the servers, probes
+// them, and follows a Cluster's redirects. It does not connect yet.
+func newClient(u *redisurl.URL, options *redis.UniversalOptions) redis.UniversalClient {
 	switch u.Topology {
 	case redisurl.Cluster:
-		return redis.NewClusterClient(options.Cluster()), nil
+		return redis.NewClusterClient(options.Cluster())
 	case redisurl.Sentinel:
-		return redis.NewFailoverClient(options.Failover()), nil
+		return redis.NewFailoverClient(options.Failover())
 	}
 	single := options.Simple()
 	if u.Topology == redisurl.Unix {
 		single.Network = "unix"
 	}
-	return redis.NewClient(single), nil
-}
-
-func tlsConfig(u *redisurl.URL) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if u.CAFile != "" {
-		pem, err := os.ReadFile(u.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("ca_file: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("ca_file: %s holds no certificate in PEM form", u.CAFile)
-		}
-	}
-	if u.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(u.CertFile, u.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("cert_file and key_file: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
+	return redis.NewClient(single)
 }

@@ -5,8 +5,6 @@ package redisstore
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -218,37 +216,6 @@ func TestRedisStopsTakingWrites(t *testing.T) {
 	}
 }
 
-// cutter relays to addr, and while cuts is positive drops a connection in place
-// of passing on a script's reply.
-func cutter(t *testing.T, addr string, cuts *atomic.Int64) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	assert.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	relay := func(client net.Conn) {
-		defer client.Close()
-		server, err := net.Dial("tcp", addr)
-		if err != nil {
-			return
-		}
-		go func() { _, _ = io.Copy(server, client); _ = server.Close() }()
-		for buffer := make([]byte, 1<<16); ; {
-			n, err := server.Read(buffer)
-			// A decision is an array that ends in the time, a number of 16 digits.
-			decided := n > 20 && buffer[0] == '*' && buffer[n-19] == ':'
-			if err != nil || decided && cuts.Add(-1) >= 0 {
-				return
-			}
-			_, _ = client.Write(buffer[:n])
-		}
-	}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go relay(client)
-		}
-	}()
-	return listener.Addr().String()
-}
-
 func TestAConnectionIsCutAfterTheScriptRan(t *testing.T) {
 	t.Parallel()
 	for name, connect := range map[string]func(t *testing.T, addr string) func(...Option) *Store{
@@ -269,11 +236,17 @@ func TestAConnectionIsCutAfterTheScriptRan(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Start(t)
-			var cuts atomic.Int64
-			tr := startTrial(t, connect(t, cutter(t, server.Addr, &cuts)))
+			relay := redistest.StartRelay(t, server.Addr)
+			tr := startTrial(t, connect(t, relay.Addr))
 			for range 5 {
-				cuts.Store(1)
-				redistest.Await(t, "a cut", func() bool { return cuts.Load() < 0 })
+				tr.awaitLoad()
+				relay.HoldReplies()
+				scriptsRun, sent := server.Calls("time"), tr.sent.Load()
+				redistest.Await(t, "a script to run, or the calls in flight to time out", func() bool {
+					return server.Calls("time") > scriptsRun || tr.sent.Load() > sent+8
+				})
+				relay.Cut()
+				relay.Resume()
 			}
 			tr.recovers(server.URL(), true)
 			if tr.errors.Load() == 0 {
@@ -302,61 +275,19 @@ func TestSentinelFailsOver(t *testing.T) {
 	}
 }
 
-func TestAFrozenClusterNodeAffectsOnlyItsOwnClients(t *testing.T) {
+// The old primary stays up and takes writes, so only the announcement tells.
+func TestSentinelAnnouncesAFailover(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t)
-	for _, node := range cluster.Nodes {
-		assert.NoError(t, node.Client().ConfigSet(t.Context(), "cluster-require-full-coverage", "no").Err())
-	}
-	tr := startTrial(t, at(t, cluster.URL()))
-	cluster.Nodes[1].Freeze()
-	redistest.Await(t, "the node's breaker to open", func() bool { return tr.logged("node="+cluster.Nodes[1].Addr) > 0 })
-	tr.awaitLoad()
-	cluster.Nodes[1].Thaw()
-	redistest.Await(t, "every breaker to close", func() bool { return tr.openings.Load() == tr.closings.Load() })
-	tr.recovers(cluster.URL(), true)
-}
-
-func TestASlotMoves(t *testing.T) {
-	t.Parallel()
-	ctx, cluster := t.Context(), redistest.StartCluster(t)
-	tr := startTrial(t, at(t, cluster.URL()))
-	s := open(t, cluster.URL())
-	api, log := limiter(t, s, "api", sluice.Per(8, year)), limiter(t, s, "log", sluice.Per(100, year).Using(sluice.SlidingLog))
-	taken := int64(0)
-	takeTwo := func(stage string) {
-		for range 2 {
-			d, err := sluice.AllowAll(ctx, api.Charge("alice", 1), log.Charge("alice", 1))
-			if taken++; err != nil || d.Degraded || !d.Allowed || d.Remaining != 8-taken {
-				t.Fatalf("%s: %+v, %v", stage, d, err)
-			}
-		}
-	}
-	takeTwo("before the move")
-
-	var from, to *redistest.Server
-	var keys []string
-	for i, node := range cluster.Nodes {
-		if found := node.Client().Keys(ctx, "*:api").Val(); len(found) > 0 {
-			from, to, keys = node, cluster.Nodes[(i+1)%3], append(found, node.Client().Keys(ctx, "*:log").Val()...)
-		}
-	}
-	slot, id := from.Client().ClusterKeySlot(ctx, keys[0]).Val(), to.Client().Do(ctx, "cluster", "myid").Val()
-	host, port, _ := strings.Cut(to.Addr, ":")
-	assert.NoError(t, to.Client().Do(ctx, "cluster", "setslot", slot, "importing", from.Client().Do(ctx, "cluster", "myid").Val()).Err())
-	assert.NoError(t, from.Client().Do(ctx, "cluster", "setslot", slot, "migrating", id).Err())
-	assert.NoError(t, from.Client().Migrate(ctx, host, port, keys[0], 0, time.Minute).Err())
-	takeTwo("with one key on each node")
-	for _, key := range from.Client().ClusterGetKeysInSlot(ctx, int(slot), 1000).Val() {
-		assert.NoError(t, from.Client().Migrate(ctx, host, port, key, 0, time.Minute).Err())
-	}
-	takeTwo("with both keys moved")
-	for _, node := range []*redistest.Server{to, from} {
-		assert.NoError(t, node.Client().Do(ctx, "cluster", "setslot", slot, "node", id).Err())
-	}
-	takeTwo("after the move")
-	if d, _ := sluice.AllowAll(ctx, api.Charge("alice", 1), log.Charge("alice", 1)); d.Allowed || remaining(t, log, "alice") != 92 {
-		t.Errorf("past the limit: %+v, and the log has %d left", d, remaining(t, log, "alice"))
-	}
-	tr.recovers(cluster.URL(), true)
+	group := redistest.StartSentinel(t)
+	// The Sentinel cannot demote it or close its connections either.
+	assert.NoError(t, group.Primary.Client().Do(t.Context(), "acl", "setuser", "default", "-slaveof", "-replicaof", "-client").Err())
+	lim := limiter(t, open(t, group.URL()), "api", sluice.Per(1e9, year))
+	allow(t, lim, "alice")
+	redistest.Await(t, "the Sentinel to begin", func() bool {
+		return group.Monitor.Client().Do(t.Context(), "sentinel", "failover", "main").Err() == nil
+	})
+	redistest.Await(t, "the new primary to decide", func() bool {
+		allow(t, lim, "alice")
+		return group.Replica.Calls("time") > 0
+	})
 }

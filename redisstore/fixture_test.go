@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
@@ -102,4 +104,55 @@ func (w *witness) option() Option {
 		logger.apply(s)
 		observer.apply(s)
 	}}
+}
+
+// fillingBatches makes batches fill while two are in flight, however slowly the callers start.
+func fillingBatches() Option {
+	return Option{func(s *settings) { s.linger = time.Minute }}
+}
+
+// yearly is a limit of n a year, or of n slots.
+func yearly(t testing.TB, kind algorithm.Kind, n int64) *store.Limit {
+	t.Helper()
+	spec := algorithm.Spec{Kind: kind, N: n, Period: year}
+	switch kind {
+	case algorithm.Concurrent:
+		spec.Period = 0
+	case algorithm.LeakyBucket:
+		spec.Queue = new(n - 1)
+	}
+	limit, err := store.NewLimit("api", spec)
+	assert.NoError(t, err)
+	return limit
+}
+
+// one is an entry that costs 1.
+func one(limit *store.Limit, key string) store.Entry {
+	return store.Entry{Limit: limit, Key: key, Cost: 1, Need: 1}
+}
+
+// left is what Redis has left of a limit for the key.
+func left(t testing.TB, s *Store, limit *store.Limit, key string) int64 {
+	t.Helper()
+	entries := []store.Entry{{Limit: limit, Key: key}}
+	redistest.Await(t, "an answer from Redis", func() bool {
+		return s.remote.Apply(t.Context(), store.Peek, store.NoDeadline, entries) == nil
+	})
+	return entries[0].Remaining
+}
+
+// awaitFates waits until an error, which must be a Pending, is resolved.
+func awaitFates(t testing.TB, err error) (entries []store.Entry, fates []store.Fate) {
+	t.Helper()
+	pending, ok := errors.AsType[*store.Pending](err)
+	if !ok {
+		t.Fatalf("the error is not pending: %v", err)
+	}
+	var resolved atomic.Bool
+	pending.Then(func(e []store.Entry, f []store.Fate) {
+		entries, fates = e, f
+		resolved.Store(true)
+	})
+	redistest.Await(t, "the fates of a call", resolved.Load)
+	return entries, fates
 }

@@ -3,6 +3,8 @@ package redisstore
 import (
 	"encoding/hex"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -166,4 +168,77 @@ func TestAnUnreadableKeyAffectsOnlyItsOwnClient(t *testing.T) {
 			}
 		}
 	}
+}
+
+// testdata/04d0f5b.lua is the first release's script, and 04d0f5b-take.json what it
+// sent to charge 10 to a limit of every algorithm. During a rolling deploy that
+// script and today's take turns on the same keys.
+func TestTheFirstReleaseAndThisOneShareOneCount(t *testing.T) {
+	var call struct{ Keys, Args []string }
+	assert.NoError(t, json.Unmarshal(assert.Must(os.ReadFile("testdata/04d0f5b-take.json")), &call))
+	script := string(assert.Must(os.ReadFile("testdata/04d0f5b.lua")))
+	var args []any
+	for _, arg := range call.Args {
+		args = append(args, assert.Must(hex.DecodeString(arg)))
+	}
+	ctx, server := t.Context(), redistest.Start(t)
+	s := openAt(t, server.URL(), func() time.Time { return time.Date(2027, 1, 15, 12, 0, 0, 0, time.UTC) })
+
+	takeOld := func() { assert.NoError(t, server.Client().Eval(ctx, script, call.Keys, args...).Err()) }
+	applyNew := func(op store.Op, wantCharged bool, wantLeft int64) {
+		t.Helper()
+		var entries []store.Entry
+		for kind := algorithm.TokenBucket; kind <= algorithm.Concurrent; kind++ {
+			entries = append(entries, store.Entry{Limit: yearly(t, kind, 50), Key: "alice", Cost: 10, Need: 10})
+		}
+		assert.NoError(t, s.Apply(ctx, op, store.NoDeadline, entries))
+		for _, e := range entries {
+			assert.Equal(t, e.Limit.Kind.String()+" charged", e.Charged, wantCharged)
+			assert.Equal(t, e.Limit.Kind.String()+" left", e.Remaining, wantLeft)
+		}
+	}
+	takeOld()
+	applyNew(store.Take, true, 30)
+	takeOld()
+	applyNew(store.Take, true, 10)
+	takeOld()
+	applyNew(store.Take, false, 0)
+
+	dump := func() string { return server.Client().Get(ctx, call.Keys[0]).Val() }
+	spent := dump()
+	takeOld()
+	assert.Equal(t, "the value after the first release's call past the limit", dump(), spent)
+}
+
+func TestAVerdictThatGoDoesNotReachIsACountedError(t *testing.T) {
+	relay, w := redistest.StartRelay(t, redistest.Start(t).Addr), &witness{}
+	s := open(t, relay.URL(), w.option())
+	// This script refuses what fits.
+	relay.Rewrite("if not fits and", "if     fits and")
+	err := s.remote.Apply(t.Context(), store.Take, 0, []store.Entry{one(yearly(t, algorithm.TokenBucket, 5), "alice")})
+	if err == nil || store.FateOf(err) != store.Doubtful {
+		t.Errorf("got %v, want a doubtful error", err)
+	}
+	assert.Equal(t, "errors counted", w.errors.Load(), 1)
+	assert.Equal(t, "lines logged", w.logged("disagree"), 1)
+}
+
+func TestRedisTakesAsManyLimitsAsACallMayHave(t *testing.T) {
+	w := &witness{}
+	s := open(t, redistest.Start(t).URL(), w.option())
+	for _, kind := range []algorithm.Kind{algorithm.TokenBucket, algorithm.SlidingLog} {
+		limit := yearly(t, kind, 5)
+		var entries []store.Entry
+		for i := range store.MaxEntries + 1 {
+			entries = append(entries, one(limit, fmt.Sprint(i)))
+		}
+		if err := s.remote.Apply(t.Context(), store.Take, 0, entries); !errors.Is(err, store.ErrTooManyLimits) {
+			t.Errorf("one limit too many: %v", err)
+		}
+		assert.NoError(t, s.remote.Apply(t.Context(), store.Take, 0, entries[:store.MaxEntries]))
+		for _, e := range entries[:store.MaxEntries] {
+			assert.Equal(t, "left", e.Remaining, 4)
+		}
+	}
+	assert.Equal(t, "errors of the store", w.errors.Load(), 0)
 }

@@ -1,48 +1,59 @@
 package redisstore
 
 import (
-	"errors"
-	"runtime"
+	"context"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
-const (
-	// queueSize is how many calls may wait for one server. More fail at once.
-	queueSize = 8192
-	// senders is how many batches may be in flight to one server. With two,
-	// Redis works on one while this process deals with the other.
-	senders = 2
-)
-
-// A node stands for one Redis server. It has a queue, senders and a breaker of
-// its own, so that a Cluster node that hangs does not delay calls to the others.
+// A node stands for one Redis server. It has a queue, a link and a breaker of its
+// own, so that a Cluster node that hangs does not delay calls to the others.
 type node struct {
 	*remote
-	addr    string // the address of a Cluster node, or empty
-	queue   chan *request
+	addr    string // of a Cluster node, or empty
+	link    link
 	breaker breaker
-	// inFlight counts the round trips under way.
-	inFlight atomic.Int32
+	queue   queue
+
+	// sentScripts has each *redisscript.Script whose source the server has been sent.
+	sentScripts sync.Map
+	// runsCrossSlot is true once the server has shown that it allows such runs.
+	runsCrossSlot atomic.Bool
 }
 
-func newNode(r *remote, addr string) *node {
-	return &node{remote: r, addr: addr, queue: make(chan *request, queueSize)}
+// A link carries runs of the script to a server, and their replies back.
+type link interface {
+	// connected reports whether send can go ahead without connect.
+	connected() bool
+	// connect opens a connection, unless there is one.
+	connect(ctx context.Context) error
+	// disconnect makes the next connect open a new connection. Replies that are
+	// still awaited on the old one are delivered.
+	disconnect()
+	// send starts the runs, and does not wait for their replies. Once each run has
+	// a reply or an error, it calls done.
+	send(runs []*run, done func())
+	// maxInFlight is how many sends may be under way at once, or 0 for any number.
+	maxInFlight() int
 }
 
-func (n *node) start() {
-	for range senders {
-		n.spawn(n.send)
+// newNode makes the node of the server that client talks to. addr is its address
+// in a Cluster, if it is one of a Cluster's nodes.
+func (r *remote) newNode(addr string, client redis.UniversalClient) *node {
+	n := &node{remote: r, addr: addr}
+	if server, isOneServer := client.(*redis.Client); isOneServer && r.ownsClient {
+		n.link = newPipelineLink(r, server.Options(), n.connectionLost)
+	} else {
+		n.link = &poolLink{remote: r}
 	}
+	n.queue.init(r.maxCalls, r.linger, n.link.maxInFlight())
+	return n
 }
 
-// nodeFor only chooses where a call waits. The client still routes it, so a
-// choice that is out of date does no harm.
+// nodeFor is the node that has the key, as far as this process knows. If that is
+// out of date, the node redirects the call.
 func (r *remote) nodeFor(key string) *node {
 	if !r.slotsKnown.Load() {
 		return r.defaultNode
@@ -51,96 +62,52 @@ func (r *remote) nodeFor(key string) *node {
 	if err != nil {
 		return r.defaultNode
 	}
-	addr := primary.Options().Addr
-	found, ok := r.clusterNodes.Load(addr)
-	if !ok {
-		n := newNode(r, addr)
-		found, ok = r.clusterNodes.LoadOrStore(addr, n)
-		if !ok {
-			n.start()
-		}
+	n, isNew := r.clusterNode(primary)
+	if isNew && r.ownsClient {
+		// If the node is down, the calls that go there will find out.
+		r.spawn(func() { _ = n.prepare(r.running) })
 	}
-	return found.(*node)
+	return n
 }
 
-// enqueue starts a request on its way. If the caller has nothing else to do and
-// the node is idle and well, it makes the round trip there and then: waking a
-// sender and being woken by it would add a third to the time.
-func (n *node) enqueue(req *request, began time.Time, mayBlock bool) error {
-	if err := n.breaker.err(); err != nil {
+// clusterNode finds or starts the node of one of the Cluster's primaries.
+func (r *remote) clusterNode(primary *redis.Client) (n *node, isNew bool) {
+	addr := primary.Options().Addr
+	if found, ok := r.clusterNodes.Load(addr); ok {
+		return found.(*node), false
+	}
+	found, existed := r.clusterNodes.LoadOrStore(addr, r.newNode(addr, primary))
+	n = found.(*node)
+	if !existed {
+		n.start()
+	}
+	return n, !existed
+}
+
+// prepare does before the first call what that call would otherwise wait for.
+func (n *node) prepare(ctx context.Context) error {
+	if err := n.link.connect(ctx); err != nil {
 		return err
 	}
-	req.node = n
-	req.began = began
-	req.deadline = began.Add(n.timeout)
-	req.answered = false
-	idle := n.inFlight.Load() == 0 && len(n.queue) == 0
-	healthy := n.breaker.failures.Load() == 0
-	if mayBlock && idle && healthy && n.inFlight.CompareAndSwap(0, 1) {
-		req.claimed.Store(true)
-		n.exchange([]*request{req}, req.deadline)
-		n.inFlight.Add(-1)
-		return nil
+	if n.crossSlot && n.addr != "" {
+		n.checkCrossSlot(ctx)
 	}
-	req.claimed.Store(false)
-	select {
-	case n.queue <- req:
-		return nil
-	default:
-		n.report(sluice.StoreEvent{Err: errBusy})
-		return errBusy
-	}
+	return nil
 }
 
-// send takes whatever has queued up, and never waits for more.
-func (n *node) send() {
-	batch := make([]*request, 0, redisscript.MaxCalls)
-	for {
-		var req *request
-		select {
-		case req = <-n.queue:
-		case <-n.running.Done():
-			return
-		}
-		batch = n.fill(batch[:0], req)
-		if len(batch) > 0 {
-			n.inFlight.Add(1)
-			n.exchange(batch, time.Now().Add(n.connectTimeout()))
-			n.inFlight.Add(-1)
-		}
-		if len(batch) > 1 {
-			runtime.Gosched() // the callers just woken fill the next batch
-		}
-	}
-}
-
-// fill adds first to the batch, and then queued requests until it is full.
-func (n *node) fill(batch []*request, first *request) []*request {
-	keys := 0
-	for req := first; ; {
-		if req.claimed.CompareAndSwap(false, true) {
-			batch = append(batch, req)
-			keys += req.KeyCount()
-		}
-		if len(batch) == redisscript.MaxCalls || keys >= redisscript.MaxKeys {
-			return batch
-		}
-		select {
-		case req = <-n.queue:
-		default:
-			return batch
-		}
-	}
+// connectionLost allows for a server that has restarted empty, or been replaced.
+func (n *node) connectionLost() {
+	n.sentScripts.Clear()
+	n.leases.suspectLost()
 }
 
 // failed tells the breaker of a request that got no decision. An error that
 // the server itself gave, such as being full or read-only, would come again.
 func (n *node) failed(req *request, err error) {
-	if redis.IsTryAgainError(err) || n.running.Err() != nil {
+	if isSlotSplit(err) || n.running.Err() != nil {
 		return
 	}
-	var fromServer redis.Error
-	if n.breaker.failed(req.began, err, errors.As(err, &fromServer)) {
+	if n.breaker.failed(req.began, err, isFromServer(err)) {
 		n.startProbing(req.Key(), err)
 	}
 }

@@ -34,8 +34,10 @@ func TestCallersWhoLeaveAreNotChargedAndDoNotOpenTheBreaker(t *testing.T) {
 
 func TestWaitingCallsShareRoundTripsAndTheQueueIsBounded(t *testing.T) {
 	t.Parallel()
+	const queueSize = 8192
+	smallQueue := Option{func(s *settings) { s.maxCalls = queueSize }}
 	server, w := redistest.Start(t), &witness{}
-	lim := limiter(t, open(t, server.URL(), w.option()), "api", sluice.Per(1e6, year), sluice.OnFailure(sluice.FailClosed))
+	lim := limiter(t, open(t, server.URL(), w.option(), smallQueue, fillingBatches()), "api", sluice.Per(1e6, year), sluice.OnFailure(sluice.FailClosed))
 	server.Freeze()
 	const calls = queueSize + 1000
 	var turnedAway atomic.Int64

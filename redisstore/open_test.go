@@ -58,6 +58,9 @@ func TestTheDocumentedACLIsEnoughAndWhatItLacksIsNamed(t *testing.T) {
 		assert.NoError(t, node.Client().Do(t.Context(), line...).Err())
 	}
 	works(t, open(t, login(cluster.URL())))
+	w := &witness{}
+	works(t, open(t, login(cluster.URL())+"?cross_slot=true", w.option()))
+	assert.Equal(t, "the log with cross_slot", w.log.String(), "")
 	works(t, open(t, login(server.URL())+"/2"))
 
 	for _, command := range []string{"time", "set", "setrange", "zadd", "del", "eval", "evalsha"} {
@@ -153,4 +156,28 @@ func TestWrongOptionsAreErrors(t *testing.T) {
 			t.Errorf("%T was taken", client)
 		}
 	}
+}
+
+func TestAServerThatMayEvictKeysGetsOneWarning(t *testing.T) {
+	t.Parallel()
+	const warning = "maxmemory_policy=volatile-lru"
+	server, cluster := redistest.Start(t), redistest.StartCluster(t)
+	w := &witness{}
+	open(t, server.URL(), w.option())
+	assert.Equal(t, "the log under noeviction", w.log.String(), "")
+
+	for _, node := range append(cluster.Nodes[1:], server) {
+		assert.NoError(t, node.Client().ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
+	}
+	for _, url := range []string{server.URL(), cluster.URL()} {
+		w := &witness{}
+		open(t, url, w.option())
+		assert.Equal(t, "warnings for "+url, w.logged(warning), 1)
+	}
+
+	late := redistest.Start(t, "--maxmemory-policy", "volatile-lru")
+	late.Kill()
+	open(t, late.URL(), w.option())
+	late.Restart()
+	redistest.Await(t, "a warning for a server that came up later", func() bool { return w.logged(warning) == 1 })
 }

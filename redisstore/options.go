@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"strings"
@@ -17,12 +18,20 @@ type settings struct {
 	timeout, lease time.Duration
 	log            *slog.Logger
 	observer       *sluice.Observer
-	clock          func() time.Time // replaces Redis's clock in tests
+
+	// Open sets these.
+	ownsClient bool
+	crossSlot  bool
+
+	// Only tests change these.
+	clock    func() time.Time // replaces Redis's clock
+	maxCalls int              // unanswered by one server; more fail at once
+	linger   time.Duration    // the longest that a call waits for others to join its batch
 }
 
 // WithTimeout sets how long a call waits for Redis before its limiter's failure
 // mode decides. The default is 100 ms. A call whose context is cancelled may
-// still wait that long, if it is alone or spans the slots of a Cluster.
+// still wait that long, if it spans the slots of a Cluster.
 func WithTimeout(timeout time.Duration) Option {
 	return Option{func(s *settings) { s.timeout = timeout }}
 }
@@ -66,6 +75,8 @@ func newSettings(options []Option) (settings, error) {
 			option.apply(&s)
 		}
 	}
+	s.maxCalls = cmp.Or(s.maxCalls, 16384)
+	s.linger = cmp.Or(s.linger, min(time.Millisecond, s.timeout/20))
 	if s.log == nil {
 		s.log = slog.Default()
 	}
@@ -80,6 +91,9 @@ func newSettings(options []Option) (settings, error) {
 	return s, nil
 }
 
-// connectTimeout bounds opening a connection, and a probe. It is longer than a
-// short timeout, so that a slow handshake can still finish and serve later calls.
-func (s *settings) connectTimeout() time.Duration { return max(s.timeout, time.Second) }
+// connectTimeout bounds one step of connecting or probing, such as a TLS handshake.
+// A step takes several round trips, each of which may take nearly the timeout.
+func (s *settings) connectTimeout() time.Duration { return max(4*s.timeout, time.Second) }
+
+// lateAnswerTimeout is how long the store waits for an answer that no caller waits for.
+func (s *settings) lateAnswerTimeout() time.Duration { return max(2*s.timeout, 30*time.Second) }

@@ -32,17 +32,21 @@ func (n *node) startProbing(key string, cause error) {
 			}
 			if n.probe(redisscript.ProbeKey(n.prefix, redisscript.Tag(key))) {
 				log.Info("Redis is available again: limits are shared", "after", time.Since(began).Round(time.Millisecond))
-				n.countOpenBreakers(-1)
 				n.breaker.close()
+				n.countOpenBreakers(-1)
+				n.leases.suspectLost()
+				if n.ownsClient {
+					n.checkEviction(n.running)
+				}
 				return
 			}
 		}
 	})
 }
 
-// probe reports whether the server could decide a call in time.
+// probe reports whether the server of the key could decide a call in time.
 func (n *node) probe(key string) bool {
-	ctx, cancel := context.WithTimeout(n.running, n.connectTimeout())
+	ctx, cancel := context.WithTimeout(n.running, 3*n.connectTimeout())
 	defer cancel()
 	if n.cluster != nil {
 		n.cluster.ReloadState(ctx) // a replica may have taken over
@@ -52,6 +56,11 @@ func (n *node) probe(key string) bool {
 	took := time.Since(began) / 2 // it makes two round trips
 	if err == nil && took > n.timeout {
 		err = errTimeout
+	}
+	if err == nil && n.nodeFor(key) == n {
+		// The old connection may be stuck, or lead to a server that was replaced.
+		n.link.disconnect()
+		err = n.prepare(ctx)
 	}
 	if n.running.Err() == nil {
 		n.report(sluice.StoreEvent{Took: took, Err: err})

@@ -14,22 +14,24 @@ import (
 // remote is the store.Store behind a Store.
 type remote struct {
 	settings
-	client         redis.UniversalClient
-	cluster        *redis.ClusterClient // the client, if it is one
-	ownsClient     bool
-	honorsDeadline bool // the client gives up at a context's deadline
+	client  redis.UniversalClient
+	cluster *redis.ClusterClient // the client, if it is one
 
 	scripts  redisscript.Scripts
-	requests sync.Pool
+	requests sync.Pool // of *request
+	runs     sync.Pool // of *run
+	buffers  sync.Pool // of *[]byte
 	refusals *refusalCache
-	leases   leases
+	leases   *leases
 
-	defaultNode  *node       // the only server, or a Cluster whose slots are not known yet
+	defaultNode  *node       // the only server; on a Cluster, for calls whose node is not known
 	clusterNodes sync.Map    // address of a Cluster node -> *node
 	slotsKnown   atomic.Bool // finding a key's node does not block
 
-	clockOffset      atomic.Int64 // Redis's clock minus ours, in microseconds
-	unreadableLogged atomic.Int64 // when an unreadable key was last logged, in Unix seconds
+	clockOffset     atomic.Int64 // Redis's clock minus ours, in microseconds
+	badAnswerLogged atomic.Int64 // when a bad answer was last logged, in Unix seconds
+	warnOfEviction  sync.Once
+	warnOfCrossSlot sync.Once
 
 	running    context.Context // ends at Close
 	stop       context.CancelFunc
@@ -40,27 +42,26 @@ type remote struct {
 }
 
 func newStore(client redis.UniversalClient, settings settings) *Store {
-	r := &remote{settings: settings, client: client, refusals: newRefusalCache()}
-	switch client := client.(type) {
-	case *redis.ClusterClient:
-		r.cluster = client
-		r.honorsDeadline = client.Options().ContextTimeoutEnabled
-	case *redis.Client:
-		r.honorsDeadline = client.Options().ContextTimeoutEnabled
-	}
+	r := &remote{settings: settings, client: client, refusals: newRefusalCache(), leases: newLeases()}
+	r.cluster, _ = client.(*redis.ClusterClient)
 	r.running, r.stop = context.WithCancel(context.Background())
 	r.requests.New = func() any { return newRequest(&r.settings) }
-	r.defaultNode = newNode(r, "")
+	r.runs.New = func() any { return new(run) }
+	r.buffers.New = func() any { return new([]byte) }
+	r.defaultNode = r.newNode("", client)
 	r.defaultNode.start()
 	r.spawn(r.renewLeases)
 	return &Store{handle: engine.NewBackend(r, nil), remote: r}
 }
 
-// spawn runs work in a goroutine that Close waits for, unless r is closed.
-func (r *remote) spawn(work func()) {
+// spawn runs work in a goroutine that Close waits for. If r is closed it does
+// nothing, and returns false.
+func (r *remote) spawn(work func()) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.running.Err() == nil {
-		r.goroutines.Go(work)
+	if r.running.Err() != nil {
+		return false
 	}
+	r.goroutines.Go(work)
+	return true
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/sluice/sluice"
 )
 
-// unreadableLogEvery is the least time between two log lines about unreadable keys.
-const unreadableLogEvery = 10 * time.Second
+// badAnswerLogEvery is the least time between two log lines about bad answers.
+const badAnswerLogEvery = 10 * time.Second
 
 // report tells the observer of a round trip, or of a call that failed without one.
 func (r *remote) report(event sluice.StoreEvent) {
@@ -16,13 +16,14 @@ func (r *remote) report(event sluice.StoreEvent) {
 	}
 }
 
-// reportUnreadable counts every call that met an unreadable key, and logs a few.
-func (r *remote) reportUnreadable(err error, took time.Duration) {
+// reportBadAnswer counts every call whose answer could not be used, and logs a few.
+// The cause is an unreadable key, or a verdict that Go does not reach.
+func (r *remote) reportBadAnswer(err error, took time.Duration) {
 	r.report(sluice.StoreEvent{Took: took, Err: err})
 	now := time.Now().Unix()
-	last := r.unreadableLogged.Load()
-	due := now-last >= int64(unreadableLogEvery.Seconds())
-	if due && r.unreadableLogged.CompareAndSwap(last, now) {
+	last := r.badAnswerLogged.Load()
+	due := now-last >= int64(badAnswerLogEvery.Seconds())
+	if due && r.badAnswerLogged.CompareAndSwap(last, now) {
 		r.log.Error("one client's limits follow their failure mode", "error", err)
 	}
 }

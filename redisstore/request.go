@@ -8,17 +8,24 @@ import (
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
-// A request is a script call between its caller and a node. From the moment the
-// node claims it until done is signalled, Call and err belong to the node.
+// A request is a script call on its way between its caller and a node. From the
+// moment the node claims it until done is signalled, the caller may only wait.
 type request struct {
 	*redisscript.Call
-	err     error
 	claimed atomic.Bool // by the node to send it, or by the caller to withdraw it
 	done    chan struct{}
 
-	node     *node
+	// Set before the request is queued.
+	node     *node // where it was first queued, whose breaker hears how it ended
 	began    time.Time
 	deadline time.Time
+
+	// These belong to the node.
+	err         error
+	resends     int  // how often it came back without having run
+	needsSource bool // the server did not know the script
+
+	// These belong to the caller.
 	timer    *time.Timer
 	answered bool
 }
@@ -26,7 +33,22 @@ type request struct {
 func newRequest(s *settings) *request {
 	timer := time.NewTimer(time.Hour)
 	timer.Stop()
-	return &request{Call: redisscript.NewCall(s.prefix, s.secret, s.lease), done: make(chan struct{}, 1), timer: timer}
+	return &request{
+		Call:  redisscript.NewCall(s.prefix, s.secret, s.lease),
+		done:  make(chan struct{}, 1),
+		timer: timer,
+	}
+}
+
+// start readies the request for a new call.
+func (req *request) start(n *node, began time.Time, timeout time.Duration) {
+	req.claimed.Store(false)
+	req.node = n
+	req.began = began
+	req.deadline = began.Add(timeout)
+	req.resends = 0
+	req.needsSource = false
+	req.answered = false
 }
 
 // await waits for the answer or the deadline, and is false if ctx ends first.
@@ -51,5 +73,15 @@ func (req *request) await(ctx context.Context) bool {
 	return true
 }
 
-// withdraw reports whether the request was stopped before it was sent.
+// withdraw reports whether the caller stopped the request before it was sent. A
+// queue may still hold it then, so it is not used again.
 func (req *request) withdraw() bool { return req.claimed.CompareAndSwap(false, true) }
+
+// claim reports whether the node may send the request.
+func (req *request) claim() bool { return req.resends > 0 || req.claimed.CompareAndSwap(false, true) }
+
+// complete hands a claimed request back to its caller.
+func (req *request) complete(err error) {
+	req.err = err
+	req.done <- struct{}{}
+}

@@ -40,8 +40,13 @@ type Store struct {
 //	redis+sentinel://[USER:PASSWORD@]HOST:PORT,HOST:PORT/NAME[/DB]
 //
 // Write rediss in place of redis for TLS; the options ca_file, cert_file and
-// key_file then name PEM files. The options sentinel_username and
-// sentinel_password log in to the Sentinels.
+// key_file then name PEM files, and server_name is the name in the servers'
+// certificates. The options sentinel_username and sentinel_password log in to the
+// Sentinels. On a Cluster, cross_slot=true lets the calls to one node share a run
+// of the script, which costs Redis far less.
+//
+// The Store keeps one pipelined connection to each server, so that a call takes
+// one round trip however far away the server is.
 //
 // A wrong URL, password, permission or certificate is an error, which never
 // shows the password. A server that cannot be reached is only logged: the Store
@@ -56,13 +61,17 @@ func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
 		return nil, err
 	}
 	name := redisurl.Redact(url)
-	client, err := newClient(u, settings.connectTimeout())
+	dialing, err := clientOptions(u, settings.connectTimeout())
 	if err != nil {
 		return nil, fmt.Errorf("store %s: %w", name, err)
 	}
 	settings.log = settings.log.With("store", name)
-	s := newStore(client, settings)
-	s.remote.ownsClient = true
+	settings.ownsClient = true
+	settings.crossSlot = u.CrossSlot
+	s := newStore(newClient(u, dialing), settings)
+	if u.Topology == redisurl.Sentinel {
+		s.remote.followFailovers(u, dialing)
+	}
 	if err := s.remote.check(ctx, u); err != nil {
 		_ = s.Close()
 		return nil, fmt.Errorf("store %s: %w", name, err)
@@ -73,6 +82,10 @@ func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
 // New uses a client that the program already has, and does not talk to the
 // server yet. Whatever the client's own settings, the Store keeps to its timeout
 // and never repeats a call that may have run.
+//
+// Calls go through the client, with its hooks, on up to eight of its connections
+// to each server. A call may have to wait while the client opens one. If a round
+// trip takes much of the timeout, prefer [Open].
 func New(client redis.UniversalClient, options ...Option) (*Store, error) {
 	switch client.(type) {
 	case nil:

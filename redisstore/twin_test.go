@@ -159,6 +159,7 @@ func TestTheStoreSuite(t *testing.T) {
 	t.Parallel()
 	t.Run("single", func(t *testing.T) { run(t, redistest.Start(t).URL()) })
 	t.Run("cluster", func(t *testing.T) { run(t, redistest.StartCluster(t).URL()) })
+	t.Run("cross_slot", func(t *testing.T) { run(t, redistest.StartCluster(t).URL()+"?cross_slot=true") })
 }
 
 func TestRedisAndMemoryGiveTheSameAnswers(t *testing.T) {

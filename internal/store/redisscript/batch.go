@@ -2,85 +2,173 @@ package redisscript
 
 import (
 	"bytes"
-	"errors"
 	"slices"
+
+	"github.com/sluice/sluice/internal/store"
 )
 
 const (
 	// MaxCalls is the most calls in one run of the script. Redis serves nobody
-	// else meanwhile, and a plan's number must fit a byte.
+	// else meanwhile, and a count of calls or of plans must fit a byte.
 	MaxCalls = 128
 	// MaxKeys is the number of keys at which a batch is full.
 	MaxKeys = 1024
 )
 
-// Batch is the calls of one run of the script.
-type Batch []*Call
-
-// Command returns the arguments of an EVALSHA, and the script that it names.
-// A now of 0 means Redis's clock; only tests give another.
-func (b Batch) Command(scripts *Scripts, now int64) ([]any, *Script) {
-	var kinds kindSet
-	var values, keys int
-	for _, c := range b {
-		kinds |= c.kinds
-		values += len(c.values)
-		keys += c.KeyCount()
-	}
-	script := scripts.get(kinds)
-	args := append(make([]any, 0, keys+5), "evalsha", script.SHA, keys)
-	for _, c := range b {
-		for i := range c.values {
-			args = append(args, c.values[i])
-		}
-	}
-	for _, c := range b {
-		for i := range c.others {
-			args = append(args, c.others[i])
-		}
-	}
-
-	head := appendUint(appendUint(make([]byte, 0, 16+len(b)), now, timeSize), int64(values), 4)
-	plans := make([][]byte, 0, 4)
-	for _, c := range b {
-		i := slices.IndexFunc(plans, func(plan []byte) bool { return bytes.Equal(plan, c.plan) })
-		if i < 0 {
-			i = len(plans)
-			plans = append(plans, c.plan)
-		}
-		head = append(head, byte(i+1))
-	}
-	args = append(args, head)
-	for _, plan := range plans {
-		args = append(args, plan)
-	}
-	return args, script
+// Batch is the calls of one run of the script. They are decided as if each had
+// run alone, in the order in which they were added. The zero value is empty.
+//
+// Each value is read and written once, however many calls name it. Identical
+// calls form one step, which the script first tries to admit as one charge.
+type Batch struct {
+	steps  []step
+	kinds  kindSet
+	values keySet
+	others keySet
+	// keyNumbers has the numbers of each step's keys, one step after the other.
+	keyNumbers []int
 }
 
-// Deliver hands each call its part of the script's reply, and returns the time
-// at which they were decided.
-func (b Batch) Deliver(reply []any) (now int64, err error) {
-	var values, keys int
-	for _, c := range b {
-		values += len(c.values)
-		keys += c.KeyCount()
-	}
-	if len(reply) == keys+1 {
-		now, _ = reply[keys].(int64)
-	}
-	if now == 0 {
-		return 0, errors.New("the script's reply has the wrong shape")
-	}
-	others := reply[values:]
-	for _, c := range b {
-		c.now = now
-		c.valueReplies, reply = reply[:len(c.values)], reply[len(c.values):]
-		c.otherReplies, others = others[:len(c.others)], others[len(c.others):]
-	}
-	return now, nil
+// A step is one call and the identical ones that follow it.
+type step struct {
+	first   *Call
+	repeats []*Call
+	merged  bool // the script is given a merged plan
 }
 
-// SharesKeys reports whether two calls name the same keys.
-func (c *Call) SharesKeys(other *Call) bool {
-	return slices.Equal(c.values, other.values) && slices.Equal(c.others, other.others)
+func (s *step) count() int { return 1 + len(s.repeats) }
+
+// call is the i-th of the step's calls.
+func (s *step) call(i int) *Call {
+	if i == 0 {
+		return s.first
+	}
+	return s.repeats[i-1]
+}
+
+// A keySet numbers keys from 0, and knows which step used each of them last.
+type keySet struct {
+	keys     []string
+	lastStep []int
+	numbers  map[string]int
+}
+
+// use notes that a step uses the key, and returns the key's number.
+func (s *keySet) use(key string, step int) int {
+	number, known := s.numbers[key]
+	if known {
+		s.lastStep[number] = step
+		return number
+	}
+	if s.numbers == nil {
+		s.numbers = map[string]int{}
+	}
+	s.numbers[key] = len(s.keys)
+	s.keys = append(s.keys, key)
+	s.lastStep = append(s.lastStep, step)
+	return len(s.keys) - 1
+}
+
+// latestStep is the latest step that uses any of the keys, or -1.
+func (s *keySet) latestStep(keys []string) int {
+	latest := -1
+	for _, key := range keys {
+		if number, known := s.numbers[key]; known {
+			latest = max(latest, s.lastStep[number])
+		}
+	}
+	return latest
+}
+
+func (s *keySet) reset() {
+	s.keys = s.keys[:0]
+	s.lastStep = s.lastStep[:0]
+	clear(s.numbers)
+}
+
+// Reset empties the batch, and keeps its memory for the next one.
+func (b *Batch) Reset() {
+	clear(b.steps)
+	b.steps = b.steps[:0]
+	b.keyNumbers = b.keyNumbers[:0]
+	b.kinds = 0
+	b.values.reset()
+	b.others.reset()
+}
+
+// Add appends a call, which the batch uses until its reply has been delivered.
+func (b *Batch) Add(c *Call) {
+	// A call may join only the latest step that uses any of its keys. It then
+	// overtakes no call that could change its result.
+	latest := max(b.values.latestStep(c.values), b.others.latestStep(c.others))
+	if latest >= 0 && c.repeats(b.steps[latest].first) {
+		b.steps[latest].repeats = append(b.steps[latest].repeats, c)
+		return
+	}
+	for _, key := range c.values {
+		b.keyNumbers = append(b.keyNumbers, b.values.use(key, len(b.steps)))
+	}
+	for _, key := range c.others {
+		b.keyNumbers = append(b.keyNumbers, b.others.use(key, len(b.steps)))
+	}
+	b.kinds |= c.kinds
+	b.steps = append(b.steps, step{first: c})
+}
+
+func (c *Call) repeats(other *Call) bool {
+	return c.op == store.Take && bytes.Equal(c.plan, other.plan) && c.SharesKeys(other)
+}
+
+// Input is what one run of the script is given.
+type Input struct {
+	Script *Script
+	// Keys may be declared to Redis as the script's keys. If they are not, they
+	// must come before Args, and may then belong to any slots of one Cluster node.
+	Keys []string
+	Args [][]byte
+}
+
+// Input encodes the batch, as the top of decide.lua describes. A now of 0 means
+// Redis's clock; only tests give another. The result is valid until Reset.
+func (b *Batch) Input(scripts *Scripts, now int64) Input {
+	header := make([]byte, 0, 16+3*len(b.steps)+indexSize*len(b.keyNumbers))
+	header = appendUint(header, now, timeSize)
+	header = appendUint(header, int64(len(b.values.keys)), indexSize)
+
+	var plans planList
+	keyNumbers := b.keyNumbers
+	for i := range b.steps {
+		s := &b.steps[i]
+		count := int64(s.count())
+		s.merged = count > 1 && s.first.canMerge(count)
+		var mergedPlan byte
+		if s.merged {
+			mergedPlan = plans.number(s.first.appendPlan(nil, count))
+		}
+		header = append(header, plans.number(s.first.plan), mergedPlan, byte(count))
+		for _, number := range keyNumbers[:s.first.KeyCount()] {
+			header = appendUint(header, int64(number+1), indexSize)
+		}
+		keyNumbers = keyNumbers[s.first.KeyCount():]
+	}
+	slices.Reverse(plans)
+	return Input{
+		Script: scripts.get(b.kinds),
+		Keys:   append(b.values.keys, b.others.keys...),
+		Args:   append(plans, header),
+	}
+}
+
+// A planList holds each plan once. Most batches have very few.
+type planList [][]byte
+
+// number finds or adds a plan, and returns its number, from 1.
+func (l *planList) number(plan []byte) byte {
+	for i, known := range *l {
+		if bytes.Equal(known, plan) {
+			return byte(i + 1)
+		}
+	}
+	*l = append(*l, plan)
+	return byte(len(*l))
 }

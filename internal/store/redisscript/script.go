@@ -1,9 +1,10 @@
 // Package redisscript is the Lua script that decides in Redis, and the bytes
 // that go to it and come back. It does no I/O.
 //
-// The script checks and charges, and returns the states that it found. Go then
-// repeats the decision on them with store.Decide, which gives every figure of
-// the result: Redis's CPU is scarce, and both stores share that code.
+// The script checks and charges, and returns its verdict with the states that it
+// found. Go then repeats the decision on them with store.Decide, which gives every
+// figure of the result: Redis's CPU is scarce, and both stores share that code.
+// If the two verdicts differ, the call fails.
 package redisscript
 
 import (
@@ -25,6 +26,12 @@ var files embed.FS
 //
 //go:embed lua/probe.lua
 var Probe string
+
+// CrossSlotProbe is a script that takes keys as plain arguments, and fails unless
+// the server lets it use them all. It leaves nothing behind.
+//
+//go:embed lua/crossslotprobe.lua
+var CrossSlotProbe string
 
 // Script is Lua source and the name by which Redis knows it.
 type Script struct {

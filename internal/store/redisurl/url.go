@@ -37,6 +37,10 @@ type URL struct {
 
 	TLS                       bool
 	CAFile, CertFile, KeyFile string
+	ServerName                string // the name in the servers' certificates, if it is not their host's
+
+	// CrossSlot lets one run of a script use keys of all the slots of a Cluster node.
+	CrossSlot bool
 }
 
 // Parse reads a store URL. It opens no file and no connection.
@@ -166,10 +170,14 @@ func (u *URL) readOptions(query string) error {
 	if err != nil {
 		return errors.New("write options as ?NAME=VALUE&NAME=VALUE, with the values percent-encoded")
 	}
-	var db string
+	var db, crossSlot string
 	options := map[string]*string{"db": &db}
 	if u.TLS {
 		options["ca_file"], options["cert_file"], options["key_file"] = &u.CAFile, &u.CertFile, &u.KeyFile
+		options["server_name"] = &u.ServerName
+	}
+	if u.Topology == Cluster {
+		options["cross_slot"] = &crossSlot
 	}
 	if u.Topology == Sentinel {
 		options["sentinel_username"], options["sentinel_password"] = &u.SentinelUsername, &u.SentinelPassword
@@ -178,8 +186,12 @@ func (u *URL) readOptions(query string) error {
 		field, ok := options[name]
 		if !ok {
 			known := strings.Join(slices.Sorted(maps.Keys(options)), ", ")
-			if strings.HasSuffix(name, "_file") && !u.TLS {
+			forTLS := strings.HasSuffix(name, "_file") || name == "server_name"
+			if forTLS && !u.TLS {
 				known += "; certificates need rediss://"
+			}
+			if name == "cross_slot" {
+				known += "; cross_slot needs redis+cluster://"
 			}
 			return fmt.Errorf("an option is unknown; this kind of URL takes %s", known)
 		}
@@ -187,6 +199,12 @@ func (u *URL) readOptions(query string) error {
 	}
 	if (u.CertFile == "") != (u.KeyFile == "") {
 		return errors.New("cert_file and key_file must be given together")
+	}
+	if values.Has("cross_slot") {
+		u.CrossSlot, err = strconv.ParseBool(crossSlot)
+		if err != nil {
+			return errors.New("write cross_slot=true or cross_slot=false")
+		}
 	}
 	if db == "" {
 		return nil

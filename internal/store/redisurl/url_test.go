@@ -14,6 +14,10 @@ func TestEveryFormIsRead(t *testing.T) {
 		"rediss://:pw@cache?ca_file=a.pem": {Addrs: []string{"cache:6379"}, Password: "pw", TLS: true, CAFile: "a.pem"},
 		"unix://:pw@/run/r.sock?db=2":      {Topology: Unix, Addrs: []string{"/run/r.sock"}, Password: "pw", DB: 2},
 		"rediss+cluster://a:1, [::1]:2,c":  {Topology: Cluster, Addrs: []string{"a:1", "[::1]:2", "c:6379"}, TLS: true},
+		"rediss+cluster://a?cross_slot=true&server_name=redis.example.com": {
+			Topology: Cluster, Addrs: []string{"a:6379"}, TLS: true, ServerName: "redis.example.com", CrossSlot: true,
+		},
+		"redis+cluster://a?cross_slot=false": {Topology: Cluster, Addrs: []string{"a:6379"}},
 		"redis+sentinel://a,b:2/main/1?sentinel_password=s": {
 			Topology: Sentinel, Addrs: []string{"a:26379", "b:2"}, Master: "main", DB: 1, SentinelPassword: "s",
 		},
@@ -45,6 +49,10 @@ func TestAWrongURLIsExplainedWithoutItsPassword(t *testing.T) {
 		"redis://cache?password=a@hunter2":   "percent-encoded",
 		"redis://cache?ca_file=ca.pem":       "need rediss://",
 		"rediss://cache?cert_file=a.pem":     "together",
+		"redis://cache?server_name=cache":    "need rediss://",
+		"redis://cache?cross_slot=true":      "needs redis+cluster://",
+		"redis+cluster://a?cross_slot=yes":   "write cross_slot=true",
+		"redis+cluster://a?cross_slot":       "write cross_slot=true",
 		"redis://a,b":                        "several hosts",
 		"redis://cache/first":                "must be a number",
 		"redis+cluster://a/1":                "only database 0",

@@ -25,11 +25,17 @@ local kinds = {}
 -- ownKeys is set by ownkeys.lua, for a batch that has logs or leases.
 local ownKeys
 
+-- A script that declares no keys gets them as its first arguments. It may then
+-- use keys of any slot that its node of a Cluster serves.
+local crossSlot = #KEYS == 0
+local keys = crossSlot and ARGV or KEYS
+local header = ARGV[#ARGV]
+
 -- Tests give the time to decide at. Keys and leases still end by the real
 -- clock, and keys get an hour more, since a test's clock may stand still.
 local time = call('TIME')
 local real = time[1] * 1000000 + time[2]
-local now, valueKeys, firstCall = unpackFrom('<I7I4', ARGV[1])
+local now, valueCount, firstStep = unpackFrom('<I7I2', header)
 local lag = real - now + 3600000000
 if now == 0 then now, lag = real, 0 end
 

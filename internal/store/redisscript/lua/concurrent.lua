@@ -17,7 +17,9 @@ local function slotLoad(s, op)
     if lease == s.lease then s.held = 0 end
   end
   if s.used < 0 or s.used >= 2 ^ 48 then error('it is not a set of leases', 0) end
-  -- Adjusting by nothing renews a lease, unless it has ended.
+  -- Adjusting by nothing renews a lease. One that Redis does not have is restored
+  -- only if the call gives its slots as the need.
+  if op == ADJUST and s.held == 0 then s.used, s.held = s.used + s.need, s.need end
   if op == ADJUST and s.held > 0 then s.changed = true end
 end
 

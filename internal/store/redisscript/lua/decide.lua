@@ -1,21 +1,34 @@
--- The script decides a batch of calls, in order. A call reads all of its keys
--- before it writes any.
+-- The script decides a batch of calls, in order. batch.go writes its input, and
+-- deliver.go reads its reply.
 --
--- KEYS: the values of all calls, then their logs and sets of leases.
--- ARGV[1]: a test's time, the number of values, and the plan of each call.
--- ARGV[2...]: the plans. A plan is an operation and its entries; calls that
--- differ only in their keys share one.
+-- The keys are those of the values, each once, and then those of logs and leases.
+-- The last argument is the header: a test's time, the number of values, and the
+-- steps. The arguments before it are the plans, numbered backwards from 1.
 --
--- The reply has an element for each key, and then the time. For a value it is
--- the value as the call found it, from which the caller works out the same
--- decision and all that follows from it. For a log or leases it is a report.
--- An array in either place says why the key could not be read.
+-- A plan is an operation and its entries, without keys. A step is one or more
+-- identical calls: their plan, their merged plan or 0, how many they are, and the
+-- numbers of their keys. A merged plan charges for all of them at once.
+--
+-- The reply is the time, and then an answer for each plan that was executed:
+--
+--   * for each value, the value as the call found it;
+--   * for each log or set of leases, a report;
+--   * for a Take, the number of each group that was refused.
+--
+-- An array in place of a value or report says why its key could not be read. Such
+-- a call changes nothing. A merged plan that does not fit answers NOT_MERGED.
 
 local ENTRY = '<BI6I2I2I6I6I6i7I6I7Bc0'
+local NOT_MERGED = -1
+local byte = string.byte
 
--- A plan is an array of slots. Entries with keys of their own are in `others`.
-local function readPlan(text)
-  local plan, offset = { nil, op = 0 }, 1
+local plans = {}
+
+-- readPlan gives a list with the entries of each value. The entries that have
+-- keys of their own are in `others`.
+local function readPlan(number)
+  local text, offset = ARGV[#ARGV - number], 1
+  local plan = { nil, op = 0, keyCount = 0 }
   while offset <= #text do
     local op, id, place, group, n, period, capacity, cost, need, ticket, detail, after = unpackFrom(ENTRY, text, offset)
     local kind = kinds[id % 256]
@@ -28,85 +41,108 @@ local function readPlan(text)
       if plan[place] then plan[place][#plan[place] + 1] = entry else plan[place] = { entry } end
     end
   end
+  plan.keyCount = #plan + (plan.others and #plan.others or 0)
+  plans[number] = plan
   return plan
 end
 
--- written has the values that earlier calls of the batch have changed.
-local reply, written = readValues(), valueKeys > 1 and {}
+local reply, replySize = { now }, 1
 
--- settle works out the values of a call from slot i on, and writes them if all
--- could be read and nothing more was refused. It returns whether it wrote.
-local function settle(plan, i, first, held)
-  local k = first + i
-  local key = KEYS[k]
-  local value = written and written[key]
-  if value then reply[k] = value else value = reply[k] or '' end
+-- keyNumber is that of a step's i-th key, if the step begins at this offset.
+local function keyNumber(step, i)
+  local low, high = byte(header, step + 2 * i + 1, step + 2 * i + 2)
+  return low + high * 256
+end
+
+-- tryValues works out the values of a call from the i-th on, with no charge for
+-- the groups in `held`. It keeps the new values if there are such groups, or if
+-- nothing was refused. It returns whether all of them could be read.
+local function tryValues(plan, step, i, held)
+  local k = keyNumber(step, i)
+  local value = values[k]
   local records, latest, before = update(plan[i], value, held, plan.op == RESET)
   if not records and plan.op == RESET then
-    records, reply[k] = '', ''
-  elseif not records then
-    reply[k] = { 'it is not a list of records' }
-    return nil
+    value, records, latest, before = '', '', 0, 0
   end
+  if not held then reply[replySize + i] = records and value or { 'it is not a list of records' } end
 
-  local done = held or not refused
-  if plan[i + 1] then done = settle(plan, i + 1, first, held) end
-  if not done or records == value then return done end
-  if written then written[key] = records end
-  if records == '' then
-    call('DEL', key)
-  elseif #records == #value and latest < before - before % GRAIN + GRAIN then
-    call('SETRANGE', key, '0', records)
-  else
-    call('SET', key, records, 'PXAT', expiry(latest))
+  local readable = records ~= nil
+  if plan[i + 1] then
+    if not readable then refused = refused or {} end -- so that no later value is kept
+    readable = tryValues(plan, step, i + 1, held) and readable
   end
-  return true
+  if readable and (held or not refused) then setValue(k, records, latest, before) end
+  return readable
 end
 
--- decide makes a call whose values follow KEYS[first] and whose other keys follow
--- KEYS[firstOther]. Most calls are admitted, so it first tries every charge.
-local function decide(plan, first, firstOther)
-  local others = plan.others
-  refused, setBack = plan.op == PEEK and { [0] = true } or nil, false
-  for i = 1, others and #others or 0 do
-    local ok, report, fits = pcall(ownKeys.check, others[i], KEYS[firstOther + i], plan.op)
-    reply[firstOther + i] = ok and report or { type(report) == 'table' and report.err or report }
-    if not ok then return end
-    if not fits then
+-- checkOthers reads the logs and leases of a call, and writes nothing. It returns
+-- whether all of them could be read.
+local function checkOthers(plan, step)
+  local readable = true
+  for i, s in ipairs(plan.others) do
+    local key = keys[valueCount + keyNumber(step, #plan + i)]
+    local ok, report, fits = pcall(ownKeys.check, s, key, plan.op)
+    if not ok then
+      readable, refused = false, refused or {}
+      report = { type(report) == 'table' and report.err or report }
+    elseif not fits then
       refused = refused or {}
-      refused[others[i].group] = true
+      refused[s.group] = true
     end
+    reply[replySize + #plan + i] = report
   end
+  return readable
+end
 
-  if plan[1] then
-    local done = settle(plan, 1, first)
-    if done == nil then return end
-    -- A shadow rule's refusal leaves the other charges standing, and a state
-    -- that was moved in time is stored even on a refusal, or it would never age.
-    if not done and (setBack or not refused[0]) then settle(plan, 1, first, refused) end
-  end
-
-  for i = 1, others and #others or 0 do
-    local s = others[i]
+local function commitOthers(plan)
+  for i, s in ipairs(plan.others) do
     ownKeys.commit(s, refused and (refused[0] or refused[s.group]))
-    if plan.op == ADJUST then reply[firstOther + i] = s.kind.report(s) end
+    if plan.op == ADJUST then reply[replySize + #plan + i] = s.kind.report(s) end
   end
 end
 
-for k = valueKeys + 1, #KEYS do
-  reply[k] = false
-end
-local plans, order, byte, first, firstOther = { nil }, ARGV[1], string.byte, 0, valueKeys
-for c = firstCall, #order do
-  local number = byte(order, c)
-  local plan = plans[number]
-  if not plan then
-    plan = readPlan(ARGV[number + 1])
-    plans[number] = plan
+-- execute makes one call, or all the calls of a step if the plan is merged. It
+-- returns whether its answer holds for all the calls that the step has left.
+local function execute(plan, step, merged)
+  refused, setBack = plan.op == PEEK and { [0] = true } or nil, false
+
+  -- Most calls are admitted, so first try every charge.
+  local readable = not plan.others or checkOthers(plan, step)
+  if plan[1] then readable = tryValues(plan, step, 1) and readable end
+  if not readable then
+    replySize = replySize + plan.keyCount
+    return true
   end
-  decide(plan, first, firstOther)
-  first = first + #plan
-  if plan.others then firstOther = firstOther + #plan.others end
+  if refused and merged then
+    replySize = replySize + 1
+    reply[replySize] = NOT_MERGED
+    return false
+  end
+
+  -- A shadow rule's refusal leaves the other charges standing. A state that was
+  -- moved in time is stored even on a refusal, or it would never age.
+  if refused and plan[1] and (setBack or not refused[0]) then tryValues(plan, step, 1, refused) end
+  if plan.others then commitOthers(plan) end
+  replySize = replySize + plan.keyCount
+  if not refused or plan.op ~= TAKE then return merged end
+
+  for group in pairs(refused) do
+    replySize = replySize + 1
+    reply[replySize] = group
+  end
+  return refused[0]
 end
-reply[#KEYS + 1] = now
+
+local step, headerSize = firstStep, #header
+while step < headerSize do
+  local number, mergedNumber, count = byte(header, step, step + 2)
+  local done = mergedNumber > 0 and execute(plans[mergedNumber] or readPlan(mergedNumber), step, true)
+  local plan = plans[done and mergedNumber or number] or readPlan(number)
+  while count > 0 and not done do
+    done = execute(plan, step, false)
+    count = count - 1
+  end
+  step = step + 3 + 2 * plan.keyCount
+end
+writeValues()
 return reply

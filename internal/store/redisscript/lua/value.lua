@@ -1,6 +1,8 @@
 -- A value holds the records of one client's fixed-size limits under one rule.
--- A slot is the entries of a call that live in one value. Each is an array, which
--- is cheaper than named fields: id, group, cost, step, whether it has a need.
+-- The values of a batch are read once, at its start, and written once, at its end.
+--
+-- An entry of a call is an array, which is cheaper than named fields: id, group,
+-- cost, step, and whether it has a need.
 
 -- What the entries of the call in hand have come to: the set of groups that do
 -- not fit, if there are any, and whether the clock was found set back.
@@ -13,14 +15,15 @@ local function find(value, id)
   end
 end
 
--- update works out a value after a call, with no charge for the groups in `held`.
+-- update works out a value after the entries that live in it, with no charge for
+-- the groups in `held`.
 -- It returns the records, when they are all fresh, and when the old ones were.
 -- For a value that is not a list of records it returns nothing.
-local function update(slot, value, held, reset)
+local function update(entries, value, held, reset)
   local size, records, latest, before, found = #value, '', 0, 0, 0
   if size % RECORD_SIZE ~= 0 then return end
-  for i = 1, #slot do
-    local entry = slot[i]
+  for i = 1, #entries do
+    local entry = entries[i]
     local id, cost = entry[1], entry[3]
     local offset, stored, used, part, last, fresh = (i - 1) * RECORD_SIZE + 1
     if offset < size then stored, used, part, last, fresh = unpackFrom(RECORD, value, offset) end
@@ -66,8 +69,8 @@ local function update(slot, value, held, reset)
     local id, _, _, last, fresh = unpackFrom(RECORD, value, offset)
     if last > fresh or fresh >= EXACT then return end
     local keep = fresh > now
-    for i = 1, #slot do
-      keep = keep and slot[i][1] ~= id
+    for i = 1, #entries do
+      keep = keep and entries[i][1] ~= id
     end
     if keep then
       records = records .. value:sub(offset, offset + RECORD_SIZE - 1)
@@ -77,21 +80,62 @@ local function update(slot, value, held, reset)
   return records, latest, before
 end
 
--- readValues gives false for a key that is absent. MGET says the same of a key
--- of another type, which is given a value that update will turn down.
-local function readValues()
-  if valueKeys == 0 then return {} end
-  local values, absent = call('MGET', unpack(KEYS, 1, valueKeys)), nil
-  for k = 1, valueKeys do
-    if not values[k] then
+-- UNREADABLE stands for a value that could not be read. update turns it down.
+local UNREADABLE = '?'
+
+-- readDeclared reads the values of keys that the script declared.
+local function readDeclared()
+  if valueCount == 0 then return {} end
+  local found, absent = call('MGET', unpack(keys, 1, valueCount)), nil
+  for k = 1, valueCount do
+    if not found[k] then
+      found[k] = ''
       absent = absent or {}
-      absent[#absent + 1] = KEYS[k]
+      absent[#absent + 1] = keys[k]
     end
   end
+  -- MGET also calls a key of another type absent.
   if absent and call('EXISTS', unpack(absent)) > 0 then
-    for k = 1, valueKeys do
-      if not values[k] and call('EXISTS', KEYS[k]) > 0 then values[k] = '?' end
+    for k = 1, valueCount do
+      if found[k] == '' and call('EXISTS', keys[k]) > 0 then found[k] = UNREADABLE end
     end
   end
-  return values
+  return found
+end
+
+-- readCrossSlot reads one key at a time, since MGET takes keys of one slot only.
+-- A read fails if the key has moved to another node, or would be made there.
+local function readCrossSlot()
+  local found, try = {}, redis.pcall
+  for k = 1, valueCount do
+    local value = try('GETRANGE', keys[k], '0', '-1')
+    found[k] = type(value) == 'string' and value or UNREADABLE
+  end
+  return found
+end
+
+-- By the number of the key: the value in Redis, the value after the calls so far,
+-- and, if the key needs a new expiry, when its records are all fresh.
+local stored = crossSlot and readCrossSlot() or readDeclared()
+local values, newExpiry = { unpack(stored) }, {}
+
+-- setValue takes what update returned as the value of key number k.
+local function setValue(k, records, latest, before)
+  local keepsExpiry = #records == #values[k] and latest < before - before % GRAIN + GRAIN
+  if not keepsExpiry or newExpiry[k] then newExpiry[k] = latest end
+  values[k] = records
+end
+
+local function writeValues()
+  for k = 1, valueCount do
+    local value = values[k]
+    if value == stored[k] then -- nothing to write
+    elseif value == '' then
+      call('DEL', keys[k])
+    elseif newExpiry[k] then
+      call('SET', keys[k], value, 'PXAT', expiry(newExpiry[k]))
+    else
+      call('SETRANGE', keys[k], '0', value)
+    end
+  end
 end
