@@ -38,12 +38,23 @@ type decider func(ctx context.Context, key string) error
 
 var errRefused = errors.New("a request was refused, or decided without Redis")
 
+func admitted(d sluice.Decision, err error) error {
+	if err == nil && (!d.Allowed || d.Degraded) {
+		return errRefused
+	}
+	return err
+}
+
+func openStore(b *testing.B, url string) *redisstore.Store {
+	store, err := redisstore.Open(b.Context(), url, redisstore.WithTimeout(5*time.Second))
+	assert.NoError(b, err)
+	b.Cleanup(func() { _ = store.Close() })
+	return store
+}
+
 func withSluice(algorithm ...sluice.Algorithm) contender {
 	return func(b *testing.B, server *redistest.Server, rates []rate) decider {
-		store, err := redisstore.Open(b.Context(), server.URL(), redisstore.WithTimeout(5*time.Second))
-		assert.NoError(b, err)
-		b.Cleanup(func() { _ = store.Close() })
-		options := []sluice.Option{sluice.WithStore(store)}
+		options := []sluice.Option{sluice.WithStore(openStore(b, server.URL()))}
 		for _, r := range rates {
 			limit := sluice.Per(int64(r.n), r.period)
 			for _, a := range algorithm {
@@ -54,11 +65,7 @@ func withSluice(algorithm ...sluice.Algorithm) contender {
 		lim, err := sluice.New("api", options...)
 		assert.NoError(b, err)
 		return func(ctx context.Context, key string) error {
-			d, err := lim.Allow(ctx, key)
-			if err == nil && (!d.Allowed || d.Degraded) {
-				return errRefused
-			}
-			return err
+			return admitted(lim.Allow(ctx, key))
 		}
 	}
 }
@@ -113,38 +120,76 @@ func three() []rate {
 	return []rate{{1000, time.Second}, {10_000, time.Minute}, {100_000, 24 * time.Hour}}
 }
 
-func BenchmarkOneLimit(b *testing.B)    { compare(b, 256, one()) }
-func BenchmarkThreeLimits(b *testing.B) { compare(b, 256, three()) }
-func BenchmarkOneCaller(b *testing.B)   { compare(b, 1, one()) }
+// vast admits a whole run on one key.
+func vast() []rate { return []rate{{1_000_000_000, 12 * time.Hour}} }
 
-func compare(b *testing.B, callers int, rates []rate) {
+// A load is so many callers, who go through so many keys in turn.
+type load struct{ callers, keys int }
+
+func BenchmarkHotKey(b *testing.B)      { compare(b, load{256, 1}, vast()) }
+func BenchmarkOneLimit(b *testing.B)    { compare(b, load{256, keyCount}, one()) }
+func BenchmarkThreeLimits(b *testing.B) { compare(b, load{256, keyCount}, three()) }
+func BenchmarkOneCaller(b *testing.B)   { compare(b, load{1, keyCount}, one()) }
+
+func compare(b *testing.B, l load, rates []rate) {
 	server := redistest.Start(b)
-	b.Run("sluice", func(b *testing.B) { measure(b, server, callers, withSluice()(b, server, rates)) })
-	b.Run("redis_rate", func(b *testing.B) { measure(b, server, callers, withRedisRate(b, server, rates)) })
-	b.Run("ulule", func(b *testing.B) { measure(b, server, callers, withUlule(b, server, rates)) })
+	b.Run("sluice", func(b *testing.B) { measure(b, l, withSluice()(b, server, rates), server) })
+	b.Run("redis_rate", func(b *testing.B) { measure(b, l, withRedisRate(b, server, rates), server) })
+	b.Run("ulule", func(b *testing.B) { measure(b, l, withUlule(b, server, rates), server) })
 }
 
 // BenchmarkAlgorithms is Sluice alone, with 256 callers and one limit.
 func BenchmarkAlgorithms(b *testing.B) {
 	server := redistest.Start(b)
 	for _, a := range []sluice.Algorithm{sluice.TokenBucket, sluice.GCRA, sluice.FixedWindow, sluice.SlidingCounter, sluice.SlidingLog} {
-		b.Run(fmt.Sprint(a), func(b *testing.B) { measure(b, server, 256, withSluice(a)(b, server, one())) })
+		b.Run(fmt.Sprint(a), func(b *testing.B) { measure(b, load{256, keyCount}, withSluice(a)(b, server, one()), server) })
 	}
 }
 
-func measure(b *testing.B, server *redistest.Server, callers int, decide decider) {
-	assert.NoError(b, server.Client().FlushAll(b.Context()).Err())
-	keys := make([]string, keyCount)
+// BenchmarkCluster sets a Cluster of three nodes beside one node. The figure to
+// compare is Redis's CPU time, summed over the nodes, since they all share the
+// machine's cores with the callers.
+func BenchmarkCluster(b *testing.B) {
+	single, cluster := redistest.Start(b), redistest.StartCluster(b)
+	for _, c := range []struct {
+		name, url string
+		servers   []*redistest.Server
+	}{
+		{"one-node", single.URL(), []*redistest.Server{single}},
+		{"cross-slot", cluster.URL() + "?cross_slot=true", cluster.Nodes},
+		{"declared-keys", cluster.URL(), cluster.Nodes},
+	} {
+		store := sluice.WithStore(openStore(b, c.url))
+		client := assert.Must(sluice.New("api", store, sluice.Per(int64(one()[0].n), one()[0].period)))
+		global := assert.Must(sluice.New("global", store, sluice.Per(int64(vast()[0].n), vast()[0].period)))
+		b.Run(c.name, func(b *testing.B) {
+			measure(b, load{256, keyCount}, func(ctx context.Context, key string) error {
+				return admitted(client.Allow(ctx, key))
+			}, c.servers...)
+		})
+		b.Run(c.name+"-with-global", func(b *testing.B) {
+			measure(b, load{256, keyCount}, func(ctx context.Context, key string) error {
+				return admitted(sluice.AllowAll(ctx, client.Charge(key, 1), global.Charge("", 1)))
+			}, c.servers...)
+		})
+	}
+}
+
+func measure(b *testing.B, l load, decide decider, servers ...*redistest.Server) {
+	for _, server := range servers {
+		assert.NoError(b, server.Client().FlushAll(b.Context()).Err())
+	}
+	keys := make([]string, l.keys)
 	for i := range keys {
 		keys[i] = fmt.Sprintf("10.0.%d.%d:", i/256, i%256)
 	}
 	drive(b, 256, keys, make([]time.Duration, keyCount), decide) // every key exists before the clock starts
 	took := make([]time.Duration, b.N)
-	cpu := cpuSeconds(b, server)
+	cpu := cpuSeconds(b, servers)
 	b.ResetTimer()
-	drive(b, callers, keys, took, decide)
+	drive(b, l.callers, keys, took, decide)
 	b.StopTimer()
-	cpu = cpuSeconds(b, server) - cpu
+	cpu = cpuSeconds(b, servers) - cpu
 	slices.Sort(took)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "decisions/s")
@@ -172,8 +217,11 @@ func drive(b *testing.B, callers int, keys []string, took []time.Duration, decid
 	group.Wait()
 }
 
-func cpuSeconds(b *testing.B, server *redistest.Server) float64 {
-	return info(b, server, "CPU", "used_cpu_sys") + info(b, server, "CPU", "used_cpu_user")
+func cpuSeconds(b *testing.B, servers []*redistest.Server) (total float64) {
+	for _, server := range servers {
+		total += info(b, server, "CPU", "used_cpu_sys") + info(b, server, "CPU", "used_cpu_user")
+	}
+	return total
 }
 
 func info(b *testing.B, server *redistest.Server, section, field string) float64 {
