@@ -36,12 +36,7 @@ rules: [{name: closed, match: {paths: [/closed]}, limits: [0/m]}]`)
 }
 
 func TestClientThatStopsReadingLosesItsSlot(t *testing.T) {
-	p := startPolicy(t, func(w http.ResponseWriter, r *http.Request) {
-		for endless, chunk := r.URL.Path == "/endless", make([]byte, 1<<16); endless; {
-			_, err := w.Write(chunk)
-			endless = err == nil
-		}
-	}, "stall_timeout: 200ms\nrules: [{name: api, limits: [{concurrent: 1}]}]")
+	p := startPolicy(t, endless, "stall_timeout: 200ms\nrules: [{name: api, limits: [{concurrent: 1}]}]")
 	assert.Equal(t, "status", p.begin("/endless").StatusCode, http.StatusOK)
 	testprog.Eventually(t, "the slot", func() bool { return p.status("/", "Connection: close") == http.StatusOK })
 }
@@ -60,7 +55,9 @@ func TestConnectionCapClosesIdleOnesAndThenRefuses(t *testing.T) {
 	})
 	assert.Equal(t, "on the idle connection", readAll(t, idle), "")
 
-	refusal := replyOn(t, p.open(""))
+	third := p.open("")
+	defer third.Close()
+	refusal := replyOn(t, third)
 	assert.Equal(t, "status", refusal.StatusCode, http.StatusServiceUnavailable)
 	assert.Equal(t, "has a code", strings.Contains(readAll(t, refusal.Body), "TOO_MANY_CONNECTIONS"), true)
 	close(resume)

@@ -1,8 +1,11 @@
 package server_test
 
 import (
+	"bufio"
+	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -54,6 +57,57 @@ func TestDrainEndsAtItsTimeout(t *testing.T) {
 	}
 	assert.Equal(t, "exit code", p.Wait(), 0)
 	p.WaitOutput("requests were cut off")
+}
+
+func TestDrainThatRunsOutAnswers503(t *testing.T) {
+	arrived := make(chan struct{}, 10)
+	p := startPolicy(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/queued" {
+			arrived <- struct{}{}
+			reading(w, r)
+			<-r.Context().Done()
+		}
+	}, `
+shutdown_timeout: 50ms
+rules: [{name: queue, match: {paths: [/queued]}, limits: [{rate: 1/h, algorithm: leaky-bucket, queue: 1}]}]`)
+
+	// Of two more requests, one waits in the queue and the other is refused.
+	assert.Equal(t, "first in the queue", p.status("/queued"), http.StatusOK)
+	outcomes := make(chan string, 10)
+	report := func(reply *http.Response, err error) {
+		if err != nil {
+			outcomes <- err.Error()
+			return
+		}
+		body, err := io.ReadAll(reply.Body)
+		outcomes <- fmt.Sprint(reply.StatusCode, strings.Contains(string(body), "REQUEST_CANCELLED"), err)
+	}
+	for range 2 {
+		go func() { report(http.Get(p.url + "/queued")) }()
+	}
+	assert.Equal(t, "past the queue", <-outcomes, "429 false <nil>")
+
+	unfinished := p.open("POST / HTTP/1.1\nHost: a\nContent-Length: 100000\n\n" + strings.Repeat("x", 20_000))
+	forwarded := []func(){
+		func() { report(http.Get(p.url)) },
+		func() { report(http.Post(p.url, "text/plain", strings.NewReader("{}"))) },
+		func() { report(http.ReadResponse(bufio.NewReader(unfinished), nil)) },
+		func() { report(http2Client(t).Get(p.url)) },
+		func() {
+			reply, _, err := p.postUnfinished("/")
+			report(reply, err)
+		},
+	}
+	for _, send := range forwarded {
+		go send()
+		<-arrived
+	}
+	p.terminate()
+	for range len(forwarded) + 1 {
+		assert.Equal(t, "outcome", <-outcomes, "503 true <nil>")
+	}
+	unfinished.Close()
+	assert.Equal(t, "exit code", p.Wait(), 0)
 }
 
 func TestShutdownDelayKeepsServingUntilASecondSignal(t *testing.T) {

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -64,6 +65,26 @@ func streaming(resume <-chan struct{}) http.HandlerFunc {
 			}
 		}
 	}
+}
+
+// endless answers /endless for as long as the client reads.
+func endless(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path != "/endless" {
+		return
+	}
+	chunk := make([]byte, 1<<16)
+	for {
+		if _, err := w.Write(chunk); err != nil {
+			return
+		}
+	}
+}
+
+// withinAMinute keeps a test that fails from hanging.
+func withinAMinute(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	return ctx
 }
 
 func (p process) connect() (net.Conn, error) {

@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/gateway/inbound"
 	"github.com/sluice/sluice/internal/httpreply"
 )
 
@@ -56,10 +58,14 @@ func New(target *url.URL, options Options) *Proxy {
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength < 0 {
+		inbound.AllowRest(w)
+	}
 	p.serve(w, r, &p.reverse)
 }
 
-// Forward is ServeHTTP with a transport for this request alone.
+// Forward is ServeHTTP with a transport for this request alone. That may buffer
+// the body, which therefore may not rest as a stream may.
 func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, transport http.RoundTripper) {
 	reverse := p.reverse
 	reverse.Transport = transport
@@ -75,51 +81,70 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, reverse *httputil.
 		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The Upgrade header does not name a protocol.")
 		return
 	}
+	reply := replyWriter{ResponseWriter: w}
 	if r.ContentLength != 0 {
-		body := startUpload(w, r)
-		defer body.finish(w, r)
+		reply.upload = startUpload(w, r)
+		defer reply.upload.finish(w, r)
 		r = r.WithContext(r.Context())
-		r.Body = body
+		r.Body = reply.upload
 	}
-	reverse.ServeHTTP(unguessed{w}, r)
+	reverse.ServeHTTP(reply, r)
 }
 
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops what Go cannot parse
+	if r.In.URL.RawPath != "" {
+		r.Out.URL.RawPath = EscapedPath(r.In.URL)
+	}
 	r.SetURL(p.target)
 	if p.PreserveHost {
 		r.Out.Host = r.In.Host
 	}
 	refuseTunnel(r.Out.Header)
-	setForwarded(r.Out.Header, r.In, p.Resolver)
+	from := origin{peer: clientip.Peer(r.In), host: r.In.Host, tls: r.In.TLS != nil, header: r.In.Header}
+	setForwarded(r.Out.Header, from, p.Resolver)
 }
 
-// fail answers for an upstream that did not. The cause goes to the log alone,
-// and the request's path and query, which can hold secrets, go nowhere.
+// fail answers for an upstream that did not.
 func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if p.OnError != nil {
 		p.OnError(w.Header(), r.Header)
 	}
-	if _, ok := errors.AsType[uploadError](err); ok {
-		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request's body was malformed, or did not all arrive.")
+	if p.Explain != nil && interruption(r.Context(), err) == nil && p.Explain(w, r, err) {
 		return
 	}
-	if r.Context().Err() != nil {
-		httpreply.WriteError(w, http.StatusServiceUnavailable, "REQUEST_CANCELLED", "The request ended before the upstream answered.")
-		return
-	}
-	if p.Explain != nil && p.Explain(w, r, err) {
-		return
+	p.failure(r.Context(), err).Write(w)
+}
+
+// failure chooses the reply for an error in forwarding. The cause goes to the
+// log alone, and the request's path and query, which can hold secrets, go nowhere.
+func (p *Proxy) failure(ctx context.Context, err error) httpreply.Refusal {
+	if cause := interruption(ctx, err); cause != nil {
+		return httpreply.Interrupted(cause)
 	}
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
 	p.Log.Error("the upstream did not answer", "upstream", p.target.Host, "error", unquoted(err.Error()))
 	if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
-		httpreply.WriteError(w, http.StatusGatewayTimeout, "UPSTREAM_TIMEOUT", "The upstream did not answer in time.")
-		return
+		return httpreply.Refusal{Status: http.StatusGatewayTimeout, Code: "UPSTREAM_TIMEOUT", Message: "The upstream did not answer in time."}
 	}
-	httpreply.WriteError(w, http.StatusBadGateway, "UPSTREAM_UNAVAILABLE", "The upstream could not be reached, or its reply was not valid.")
+	return httpreply.Refusal{
+		Status:  http.StatusBadGateway,
+		Code:    "UPSTREAM_UNAVAILABLE",
+		Message: "The upstream could not be reached, or its reply was not valid.",
+	}
+}
+
+// interruption returns why the request ended on the client's side, or nil if the upstream caused err.
+func interruption(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if errors.Is(err, httpreply.ErrBodyIncomplete) {
+		return err
+	}
+	return nil
 }
 
 const bufferSize = 32 << 10

@@ -26,6 +26,20 @@ func TestRequestArrivesAsItWasSent(t *testing.T) {
 	}
 }
 
+func TestEscapingOneByteLeavesTheRestOfThePath(t *testing.T) {
+	upstream := serve(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) })
+	f := forward(t, upstream+"/base", gateway.Options{})
+	for sent, want := range map[string]string{
+		"/a%2Fb/x|y":       "/a%2Fb/x%7Cy",
+		"/a%3bb/é":         "/a%3bb/%C3%A9",
+		"/%61(1)[2]*/{x}^": "/%61(1)[2]*/%7Bx%7D%5E",
+		`/a%25%2f"#\`:      "/a%25%2f%22%23%5C",
+	} {
+		_, got := f.send("GET " + sent + " HTTP/1.1\nHost: api.example\n\n")
+		equal(t, sent, got, "/base"+want)
+	}
+}
+
 func headersSeenBy(t *testing.T, options gateway.Options, lines string) string {
 	upstream := serve(t, func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) })
 	_, seen := forward(t, upstream, options).send("GET / HTTP/1.1\nHost: api.example\n" + lines + "\n")

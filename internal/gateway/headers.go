@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"cmp"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -9,11 +11,18 @@ import (
 	"github.com/sluice/sluice/internal/clientip"
 )
 
+// An origin is how a request reached the gateway.
+type origin struct {
+	peer   netip.Addr
+	host   string
+	tls    bool
+	header http.Header // as it was sent
+}
+
 // setForwarded tells the upstream who is asking. What a client says of that is
 // dropped; a trusted proxy's word is kept.
-func setForwarded(out http.Header, in *http.Request, resolver *clientip.Resolver) {
-	peer := clientip.Peer(in)
-	trusted := resolver != nil && resolver.Trusts(peer)
+func setForwarded(out http.Header, from origin, resolver *clientip.Resolver) {
+	trusted := resolver != nil && resolver.Trusts(from.peer)
 	for name := range out {
 		// Many servers read X_Real_IP as X-Real-IP, and proxies pass it on unexamined.
 		if describesClient(name) && (!trusted || strings.Contains(name, "_")) {
@@ -24,25 +33,26 @@ func setForwarded(out http.Header, in *http.Request, resolver *clientip.Resolver
 		return
 	}
 
-	address := peer.String()
-	values := []string{address, address, in.Host, "http"} // one allocation for the four
-	if in.TLS != nil {
-		values[3] = "https"
+	client := from.peer.String()
+	chain := client
+	host := from.host
+	scheme := "http"
+	if from.tls {
+		scheme = "https"
 	}
 	if trusted {
 		// The chain starts at the client: all to the left of it is the client's own invention.
-		if client := resolver.Resolve(peer, in.Header); client != peer {
-			values[0], values[1] = client.String()+", "+address, client.String()
+		if address := resolver.Resolve(from.peer, from.header); address != from.peer {
+			client = address.String()
+			chain = client + ", " + chain
 		}
-		if host := in.Header.Get("X-Forwarded-Host"); host != "" {
-			values[2] = host
-		}
-		if scheme := in.Header.Get("X-Forwarded-Proto"); scheme != "" {
-			values[3] = scheme
-		}
+		host = cmp.Or(from.header.Get("X-Forwarded-Host"), host)
+		scheme = cmp.Or(from.header.Get("X-Forwarded-Proto"), scheme)
 	} else if resolver.Header != "" {
 		out.Del(resolver.Header)
 	}
+
+	values := []string{chain, client, host, scheme} // one allocation for the four
 	for i, name := range [...]string{"X-Forwarded-For", "X-Real-Ip", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		out[name] = values[i : i+1 : i+1]
 	}
@@ -71,12 +81,14 @@ func refuseTunnel(out http.Header) {
 // those removed by naming them.
 func DropHopHeaders(h http.Header) {
 	lines := h["Connection"]
-	if len(lines) == 0 || len(lines) == 1 && strings.EqualFold(lines[0], "keep-alive") {
+	onlyKeepAlive := len(lines) == 1 && strings.EqualFold(lines[0], "keep-alive")
+	if len(lines) == 0 || onlyKeepAlive {
 		return
 	}
 	delete(h, "Connection")
 	for name := range strings.SplitSeq(strings.Join(lines, ","), ",") {
-		switch name = http.CanonicalHeaderKey(strings.TrimSpace(name)); name {
+		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+		switch name {
 		case "Upgrade", "Te": // the proxy has yet to read these
 			h.Add("Connection", name)
 		default:
@@ -89,15 +101,23 @@ func isPrintableASCII(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
-// unguessed keeps net/http from guessing a Content-Type where the upstream gave
-// none. It acts as the reply starts, since ReverseProxy clears the headers after a 1xx.
-type unguessed struct{ http.ResponseWriter }
+// A replyWriter completes a reply's headers. It acts as the reply starts, since
+// ReverseProxy clears the headers after a 1xx.
+type replyWriter struct {
+	http.ResponseWriter
+	upload *upload // nil for a request without a body
+}
 
-func (w unguessed) WriteHeader(status int) {
-	if h := w.Header(); h["Content-Type"] == nil {
-		h["Content-Type"] = nil
+func (w replyWriter) WriteHeader(status int) {
+	h := w.Header()
+	if h["Content-Type"] == nil {
+		h["Content-Type"] = nil // keeps net/http from guessing one
+	}
+	// After anything but a success, nobody will take the rest of the body.
+	if status >= http.StatusMultipleChoices && w.upload != nil && w.upload.spoilsConnection() {
+		h.Set("Connection", "close")
 	}
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w unguessed) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

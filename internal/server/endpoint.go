@@ -9,6 +9,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/sluice/sluice/internal/gateway/inbound"
 	"github.com/sluice/sluice/internal/policy/config"
 )
 
@@ -25,12 +26,13 @@ type endpoint struct {
 	name    string
 	address config.Address
 	tls     *tls.Config // nil for plain text; the service applies it
+	refusal string      // what a connection over the cap is told; may be empty
 	// closesLast keeps the port open while the others drain.
 	closesLast bool
 	onDrain    func() // fails the service's own health check; may be nil
 
 	service  service
-	listener *listener
+	listener *inbound.Listener
 }
 
 // open binds e's port.
@@ -39,7 +41,12 @@ func (s *Server) open(e *endpoint) error {
 	if err != nil {
 		return fmt.Errorf("cannot open the %s listener on %s: %s", e.name, e.address, explainListen(err))
 	}
-	e.listener = newListener(l, s.policy.MaxConnections, s.policy.StallTimeout, s.Log.With("listener", e.name))
+	e.listener = inbound.NewListener(l, inbound.Options{
+		MaxConnections: s.policy.MaxConnections,
+		StallTimeout:   s.policy.StallTimeout,
+		Refusal:        e.refusal,
+		Log:            s.Log.With("listener", e.name),
+	})
 	s.endpoints = append(s.endpoints, e)
 	return nil
 }
