@@ -4,20 +4,42 @@ package clientip
 
 import (
 	"fmt"
-	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
+	"strconv"
 	"strings"
-	"sync/atomic"
 )
-
-// ForwardedFor is the header read by default.
-const ForwardedFor = "X-Forwarded-For"
 
 // ParseAddr reads an address as peers and proxies write it. The port, brackets
 // and zone are dropped, and mapped IPv4 is unmapped.
 func ParseAddr(text string) (netip.Addr, error) {
+	addr, err := parseStandard(text)
+	if err == nil {
+		return addr, nil
+	}
+	// Some proxies write IPv6 with a port and no brackets.
+	if addr, ok := parseBeforePort(text); ok {
+		return addr, nil
+	}
+	return netip.Addr{}, err
+}
+
+// parseBeforePort takes whatever follows the last colon for a port.
+func parseBeforePort(text string) (netip.Addr, bool) {
+	text = strings.Trim(text, " \t\"")
+	colon := strings.LastIndexByte(text, ':')
+	if colon < 0 {
+		return netip.Addr{}, false
+	}
+	if _, err := strconv.ParseUint(text[colon+1:], 10, 16); err != nil {
+		return netip.Addr{}, false
+	}
+	addr, err := netip.ParseAddr(text[:colon])
+	return Canonical(addr), err == nil
+}
+
+// parseStandard accepts a port after IPv6 only if the address is in brackets.
+func parseStandard(text string) (netip.Addr, error) {
 	host := strings.Trim(text, " \t\"")
 	// Most addresses are bare IPv4, for which SplitHostPort would allocate an error.
 	if strings.ContainsAny(host, ":[") {
@@ -39,7 +61,7 @@ func Canonical(addr netip.Addr) netip.Addr { return addr.WithZone("").Unmap() }
 
 // ParsePrefix reads a range, or a bare address as the range of itself.
 func ParsePrefix(text string) (netip.Prefix, error) {
-	if addr, err := ParseAddr(text); err == nil && !strings.Contains(text, "/") {
+	if addr, err := parseStandard(text); err == nil && !strings.Contains(text, "/") {
 		return netip.PrefixFrom(addr, addr.BitLen()), nil
 	}
 	prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
@@ -94,94 +116,4 @@ func OtherKey(key string) string {
 		return `\` + key
 	}
 	return key
-}
-
-// Resolver finds client addresses. The zero value trusts nobody. It must not be
-// copied after use.
-type Resolver struct {
-	Trusted []netip.Prefix
-	// Header is where trusted proxies put the client; empty means ForwardedFor.
-	// It is a list of addresses, or of for= parameters if it is Forwarded.
-	Header string
-	// Logger gets the one warning about a proxy that is not trusted; nil means slog.Default.
-	Logger *slog.Logger
-
-	warned atomic.Bool
-}
-
-// Peer is the address that r came from, or the zero Addr if it has none.
-func Peer(r *http.Request) netip.Addr {
-	addr, _ := ParseAddr(r.RemoteAddr)
-	return addr
-}
-
-// Addr is the address of r's client.
-func (res *Resolver) Addr(r *http.Request) netip.Addr {
-	return res.Resolve(Peer(r), r.Header)
-}
-
-// Trusts reports whether peer is a trusted proxy. A peer with no address is on
-// this machine, and is trusted when loopback is.
-func (res *Resolver) Trusts(peer netip.Addr) bool {
-	if !peer.IsValid() {
-		peer = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	return Contains(res.Trusted, peer)
-}
-
-// Resolve is the client's address, given the peer and the headers that it sent.
-// It reads the header from the right, since a client writes the left of it.
-func (res *Resolver) Resolve(peer netip.Addr, h http.Header) netip.Addr {
-	name, lines := ForwardedFor, h[ForwardedFor]
-	if res.Header != "" {
-		name, lines = res.Header, h.Values(res.Header)
-	}
-	if len(lines) == 0 {
-		return peer
-	}
-	if !res.Trusts(peer) {
-		res.warn(peer, name)
-		return peer
-	}
-	client := peer
-	for i := len(lines) - 1; i >= 0; i-- {
-		for rest := lines[i]; rest != ""; {
-			comma := strings.LastIndexByte(rest, ',')
-			hop := strings.TrimSpace(rest[comma+1:])
-			rest = rest[:max(comma, 0)]
-			if hop == "" {
-				continue
-			}
-			addr, err := ParseAddr(hopAddress(hop))
-			if err != nil {
-				return client // nothing left of a broken hop can be believed
-			}
-			if client = addr; !Contains(res.Trusted, addr) {
-				return client
-			}
-		}
-	}
-	return client
-}
-
-// hopAddress is the for= parameter of a Forwarded element, or else the hop itself.
-func hopAddress(hop string) string {
-	for pair := range strings.SplitSeq(hop, ";") {
-		if name, value, ok := strings.Cut(pair, "="); ok && strings.EqualFold(strings.TrimSpace(name), "for") {
-			return value
-		}
-	}
-	return hop
-}
-
-func (res *Resolver) warn(peer netip.Addr, header string) {
-	if res.warned.Load() || peer.IsValid() && !peer.IsPrivate() && !peer.IsLoopback() || res.warned.Swap(true) {
-		return
-	}
-	logger := res.Logger
-	if logger == nil {
-		logger = slog.Default()
-	}
-	logger.Warn("ignoring a client address from a peer that is not a trusted proxy; if it is your load balancer, trust it, or all of its clients share one limit",
-		"peer", peer.String(), "header", header)
 }

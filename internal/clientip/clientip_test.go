@@ -57,10 +57,43 @@ func TestAnUntrustedPrivatePeerIsWarnedOfOnce(t *testing.T) {
 	}
 }
 
+func TestIPv6WithAPortAndNoBrackets(t *testing.T) {
+	const cloudFront = "CloudFront-Viewer-Address"
+	for _, c := range []struct{ header, value, want string }{
+		{cloudFront, "2001:db8:10:1:5:6:7:8:51000", "2001:db8:10:1:5:6:7:8"},
+		{cloudFront, "2001:db8::5:6:7:8:4431", "2001:db8::5:6:7:8"},
+		{cloudFront, "203.0.113.7:46532", "203.0.113.7"},
+		{cloudFront, "[2001:db8::7]:443", "2001:db8::7"},
+		{cloudFront, "2001:db8:10:1:5:6:7:8", "2001:db8:10:1:5:6:7:8"},
+		{ForwardedFor, "2001:db8::7:51000", "2001:db8::7"},
+		{ForwardedFor, "::ffff:203.0.113.7:51000", "203.0.113.7"},
+		{ForwardedFor, "2001:db8::7:443", "2001:db8::7:443"}, // an address as it stands
+		{ForwardedFor, "2001:db8::7:70000", "10.0.0.1"},
+	} {
+		res := &Resolver{Trusted: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Header: c.header, Logger: slog.New(slog.DiscardHandler)}
+		if got := res.Addr(request("10.0.0.1:9", c.header, c.value)).String(); got != c.want {
+			t.Errorf("%s: %s: got %s, want %s", c.header, c.value, got, c.want)
+		}
+	}
+}
+
+func TestAnUnreadableAddressIsWarnedOfOnceAndNotQuoted(t *testing.T) {
+	var log strings.Builder
+	res := &Resolver{Trusted: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	res.Addr(request("10.0.0.1:9", ForwardedFor, "junk, 203.0.113.7")) // the client's own junk is never read
+	res.Addr(request("10.0.0.2:9", ForwardedFor, "hunter2"))
+	res.Addr(request("10.0.0.3:9", ForwardedFor, "hunter2"))
+	got := log.String()
+	if strings.Count(got, "\n") != 1 || !strings.Contains(got, "peer=10.0.0.2 header=X-Forwarded-For") || strings.Contains(got, "hunter2") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestRangesAreReadAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]string{
 		"10.0.0.1": "10.0.0.1/32", " 10.1.2.3/8": "10.0.0.0/8", "::1": "::1/128", "::ffff:10.0.0.0/104": "10.0.0.0/8",
 		"10.0.0.0/33": "invalid Prefix", "example.com": "invalid Prefix", "": "invalid Prefix", "10.0.0.1:oops": "invalid Prefix", "[::1": "invalid Prefix",
+		"2001:db8::12345": "invalid Prefix", "2001:db8::1:12345": "invalid Prefix",
 	} {
 		if got, err := ParsePrefix(text); got.String() != want || (err == nil) != got.IsValid() {
 			t.Errorf("%q: got %v, %v, want %s", text, got, err, want)
