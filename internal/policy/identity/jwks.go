@@ -4,12 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/singleflight"
 )
 
@@ -24,11 +27,16 @@ const (
 type keySet struct {
 	url    string
 	http   *http.Client
+	log    *slog.Logger
 	health health
 
 	last    atomic.Pointer[published]
 	flights singleflight.Group
+	// unusable is the keys that the last fetch could not use. One fetch runs at a time.
+	unusable []unusableKey
 }
+
+type unusableKey struct{ id, reason string }
 
 // published is the state after a fetch. If that failed, the keys are those from before.
 type published struct {
@@ -42,6 +50,7 @@ func (s *keySet) forToken(ctx context.Context, token *jwt.Token) (jwt.Verificati
 	fitting := last.fitting(token)
 	switch {
 	case last != nil && time.Since(last.at) < jwksPause:
+		// Too soon to fetch again.
 	case len(fitting.Keys) == 0:
 		select {
 		case <-s.refresh(last):
@@ -65,7 +74,10 @@ func (p *published) fitting(token *jwt.Token) (set jwt.VerificationKeySet) {
 	}
 	id, _ := token.Header["kid"].(string)
 	for _, key := range p.keys {
-		if m := key.Marshal(); (id == "" || m.KID == id) && (m.ALG == "" || m.ALG.String() == token.Method.Alg()) {
+		stated := key.Marshal()
+		idFits := id == "" || stated.KID == id
+		algorithmFits := stated.ALG == "" || stated.ALG.String() == token.Method.Alg()
+		if idFits && algorithmFits {
 			set.Keys = append(set.Keys, key.Key())
 		}
 	}
@@ -100,17 +112,53 @@ func (s *keySet) download() ([]jwkset.JWK, error) {
 	if err != nil {
 		return nil, err
 	}
-	var set jwkset.JWKSMarshal
+	return s.parse(body)
+}
+
+// parse returns the keys that sign, and logs those that are newly found unusable.
+func (s *keySet) parse(body []byte) ([]jwkset.JWK, error) {
+	var set struct {
+		Keys []json.RawMessage `json:"keys"`
+	}
 	if json.Unmarshal(body, &set) != nil || set.Keys == nil {
 		return nil, errors.New("the reply is not a JSON Web Key Set")
 	}
 	var keys []jwkset.JWK
-	for _, m := range set.Keys {
-		// Issuers publish keys of other kinds and for other uses beside those that sign.
-		key, err := jwkset.NewJWKFromMarshal(m, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
-		if err == nil && m.USE != jwkset.UseEnc {
-			keys = append(keys, key)
+	var unusable []unusableKey
+	for _, text := range set.Keys {
+		stated := gjson.ParseBytes(text)
+		if stated.Get("use").Str == jwkset.UseEnc.String() {
+			continue
+		}
+		key, err := publicKey(stated)
+		if err != nil {
+			unusable = append(unusable, unusableKey{stated.Get("kid").String(), err.Error()})
+			continue
+		}
+		keys = append(keys, key)
+	}
+	if !slices.Equal(unusable, s.unusable) {
+		for _, key := range unusable {
+			s.log.Warn("a key at the JWKS URL cannot be used, so tokens that it signed are not recognised", "kid", key.id, "error", key.reason)
 		}
 	}
+	s.unusable = unusable
 	return keys, nil
+}
+
+// publicKey reads only the members that verifying needs. A certificate in x5c
+// repeats the key, and some issuers publish ones that Go will not parse.
+func publicKey(stated gjson.Result) (jwkset.JWK, error) {
+	member := func(name string) string { return stated.Get(name).String() }
+	needed := jwkset.JWKMarshal{
+		KTY: jwkset.KTY(member("kty")),
+		KID: member("kid"),
+		ALG: jwkset.ALG(member("alg")),
+		CRV: jwkset.CRV(member("crv")),
+		X:   member("x"),
+		Y:   member("y"),
+		N:   member("n"),
+		E:   member("e"),
+	}
+	return jwkset.NewJWKFromMarshal(needed, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
 }

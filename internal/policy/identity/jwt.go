@@ -44,20 +44,14 @@ func newVerifier(cfg config.JWT, previous *verifier, client *http.Client, log *s
 	case previous != nil && previous.keys != nil && previous.keys.url == cfg.JWKSURL.String():
 		v.keys = previous.keys
 	default:
-		v.keys = &keySet{url: cfg.JWKSURL.String(), http: client, health: health{log: log, service: "the JWKS URL"}}
+		v.keys = &keySet{url: cfg.JWKSURL.String(), http: client, log: log, health: health{log: log, service: "the JWKS URL"}}
 	}
 	return v
 }
 
 func (v *verifier) verify(ctx context.Context, text string) (Client, error) {
 	_, err := v.parser.ParseWithClaims(text, jwt.MapClaims{}, func(token *jwt.Token) (any, error) {
-		switch {
-		case v.keys != nil:
-			return v.keys.forToken(ctx, token)
-		case v.config.Secret.IsSet():
-			return []byte(v.config.Secret.Reveal()), nil
-		}
-		return v.config.Key, nil
+		return v.keyFor(ctx, token)
 	})
 	if errors.Is(err, ErrUnavailable) {
 		return Client{}, ErrUnavailable
@@ -67,10 +61,26 @@ func (v *verifier) verify(ctx context.Context, text string) (Client, error) {
 	}
 	payload, _ := v.parser.DecodeSegment(strings.Split(text, ".")[1]) // the parser has decoded it once
 	client := describedBy(gjson.ParseBytes(payload), v.config.Claims)
-	if client.Source = SourceJWT; !client.isSound() {
+	client.Source = SourceJWT
+	if !client.isSound() {
 		return Client{}, ErrUnknown
 	}
 	return client, nil
+}
+
+// keyFor returns the key, or the keys, that may have signed a token.
+func (v *verifier) keyFor(ctx context.Context, token *jwt.Token) (any, error) {
+	// crit lists extensions that a verifier must obey (RFC 7515, section 4.1.11). Sluice knows none.
+	if _, critical := token.Header["crit"]; critical {
+		return nil, ErrUnknown
+	}
+	switch {
+	case v.keys != nil:
+		return v.keys.forToken(ctx, token)
+	case v.config.Secret.IsSet():
+		return []byte(v.config.Secret.Reveal()), nil
+	}
+	return v.config.Key, nil
 }
 
 // describedBy reads a client from the named fields of a JSON object.

@@ -10,10 +10,12 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"log/slog"
 	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -130,4 +132,62 @@ func TestPublishedKeysRotateAndOutliveOutagesAndReloads(t *testing.T) {
 		issuer.expectCalls(t, 1)
 		expect(t, r, second, "", ErrUnknown)
 	})
+}
+
+func TestPublishedKeyIsUsedWhateverItsCertificate(t *testing.T) {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	var published map[string]any
+	jwk := must(jwkset.NewJWKFromKey(key.Public(), jwkset.JWKOptions{Metadata: jwkset.JWKMetadataOptions{KID: "1"}}))
+	if err := json.Unmarshal(must(json.Marshal(jwk.Marshal())), &published); err != nil {
+		t.Fatal(err)
+	}
+	for name, certificate := range map[string]any{
+		"not a certificate": []string{"MAA="},
+		"not base64":        []string{"-----BEGIN CERTIFICATE-----"},
+		"not a list":        "MAA=",
+	} {
+		t.Run(name, func(t *testing.T) {
+			published["x5c"] = certificate
+			r := New(clients(t, jwksPolicy), publishing(published, map[string]any{"kid": 2}).options())
+			expect(t, r, sign(jwt.SigningMethodES256, key, "1", nil), "ann", nil)
+		})
+	}
+}
+
+const jwksPolicy = `{unknown: reject, jwt: {jwks_url: "https://id.test/jwks", audience: api}}`
+
+func publishing(keys ...map[string]any) *service {
+	return &service{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		must(w.Write(must(json.Marshal(map[string]any{"keys": keys}))))
+	})}
+}
+
+func TestUnusableSigningKeyIsLoggedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		issuer := publishing(map[string]any{"kty": "RSA", "kid": "broken"}, map[string]any{"kty": "future", "kid": "other", "use": "enc"})
+		var log strings.Builder
+		options := issuer.options()
+		options.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		r := New(clients(t, jwksPolicy), options)
+		token := sign(jwt.SigningMethodES256, must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), "broken", nil)
+		for range 2 {
+			expect(t, r, token, "", ErrUnknown)
+			time.Sleep(jwksPause)
+		}
+		issuer.expectCalls(t, 2)
+		if got := log.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "kid=broken") {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestTokenWithACriticalHeaderIsRefused(t *testing.T) {
+	r := New(clients(t, "{unknown: reject, jwt: {secret: %s}}", sharedSecret), quiet())
+	for _, critical := range []any{[]string{"bound-to"}, []string{}, "bound-to", nil} {
+		token := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"sub": "ann", "exp": time.Now().Add(time.Hour).Unix()})
+		token.Header["bound-to"] = "a device"
+		expect(t, r, must(token.SignedString([]byte(sharedSecret))), "ann", nil)
+		token.Header["crit"] = critical
+		expect(t, r, must(token.SignedString([]byte(sharedSecret))), "", ErrUnknown)
+	}
 }
