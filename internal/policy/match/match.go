@@ -86,11 +86,18 @@ func Compile(s Spec) (*Matcher, error) {
 
 // Any reports whether some reading of the request matches: the test for a rule.
 func (m *Matcher) Any(r *Request) bool {
-	return (m.fitsPath(r.Path.first) || slices.ContainsFunc(r.Path.others, m.fitsPath)) && m.anyBesidesPath(r)
+	return m.anyPath(r) && m.anyBesidesPath(r)
+}
+
+func (m *Matcher) anyPath(r *Request) bool {
+	return m.fitsPath(r.Path.first) || slices.ContainsFunc(r.Path.others, m.fitsPath)
 }
 
 func (m *Matcher) anyBesidesPath(r *Request) bool {
-	if !m.fitsMethodAndHost(r) || !r.ModelPending && !m.fitsModel(r) {
+	if !m.fitsMethodAndHost(r) {
+		return false
+	}
+	if !r.ModelPending && !m.fitsModel(r) {
 		return false
 	}
 	for _, h := range m.headers {
@@ -157,7 +164,8 @@ func (m *Matcher) fitsPath(reading string) bool {
 }
 
 func (m *Matcher) fitsMethodAndHost(r *Request) bool {
-	return (len(m.methods) == 0 || slices.Contains(m.methods, strings.ToUpper(r.Method))) && m.FitsHost(r.Host)
+	methodFits := len(m.methods) == 0 || slices.Contains(m.methods, strings.ToUpper(r.Method))
+	return methodFits && m.FitsHost(r.Host)
 }
 
 // FitsHost reports whether requests to this host can match at all.
@@ -166,7 +174,10 @@ func (m *Matcher) FitsHost(host string) bool {
 }
 
 func (m *Matcher) fitsModel(r *Request) bool {
-	return len(m.models) == 0 || r.Model != "" && anyGlob(m.models, Fold(r.Model))
+	if len(m.models) == 0 {
+		return true
+	}
+	return r.Model != "" && anyGlob(m.models, Fold(r.Model))
 }
 
 func (h headerGlobs) fits(value string) bool {

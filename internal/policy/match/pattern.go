@@ -137,10 +137,12 @@ func Glob(pattern, s string) bool {
 	}
 	for {
 		var piece string
-		if piece, pattern, wild = strings.Cut(pattern, "*"); !wild {
+		piece, pattern, wild = strings.Cut(pattern, "*")
+		if !wild {
 			return strings.HasSuffix(s, piece)
 		}
-		if _, s, ok = strings.Cut(s, piece); !ok {
+		_, s, ok = strings.Cut(s, piece)
+		if !ok {
 			return false
 		}
 	}
