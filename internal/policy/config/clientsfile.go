@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"reflect"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v4"
@@ -58,19 +60,74 @@ func (c *Client) check(d *decoder, n *yaml.Node) {
 
 // index fills Listed from the inline entries and the file.
 func (c *Clients) index(d *decoder, n *yaml.Node) {
-	if c.File != "" {
-		if data, err := d.readFile(string(c.File), maxClientsBytes); err != nil {
-			d.errorf(d.at(n, "file"), "cannot read the clients file: %v", err)
-		} else if !d.clientsFile(string(c.File), data) {
-			d.errorf(d.at(n, "file"), "the clients file is past the limit of %d entries; use clients.lookup for more", maxClients)
+	if c.File == "" {
+		d.clients.last.Store(nil)
+		c.Listed = d.listedByDigest()
+		return
+	}
+	path := string(c.File)
+	mistakes := d.mistakes
+	before := stampOf(path) // taken first, so that Watch sees a change during the read
+
+	var parsed *parsedClients
+	if last := d.clients.last.Load(); last.isCurrent(path, d.Env) {
+		d.stamps = append(d.stamps, before)
+		parsed = d.reuseClients(last)
+	} else {
+		parsed = d.readClients(d.at(n, "file"), path)
+	}
+	if d.mistakes == mistakes {
+		d.clients.last.Store(parsed)
+	}
+	c.Listed = parsed.byDigest
+}
+
+// reuseClients adds the entries of an unchanged file to d.listed.
+func (d *decoder) reuseClients(last *parsedClients) *parsedClients {
+	parsed := *last
+	inline := d.listed
+	lastInline := last.listed[:last.inline]
+	if slices.EqualFunc(inline, lastInline, listing.equal) {
+		d.listed = last.listed
+		return &parsed
+	}
+	d.listed = slices.Concat(inline, last.listed[last.inline:])
+	parsed.listed = d.listed
+	parsed.inline = len(inline)
+	parsed.byDigest = d.listedByDigest()
+	return &parsed
+}
+
+func (l listing) equal(other listing) bool {
+	return l.digest == other.digest && l.at == other.at && reflect.DeepEqual(l.account, other.account)
+}
+
+// readClients adds the entries of a file to d.listed. n is where the policy names it.
+func (d *decoder) readClients(n *yaml.Node, path string) *parsedClients {
+	parsed := &parsedClients{path: path, inline: len(d.listed), variables: map[string]string{}}
+	data, err := d.readFile(path, maxClientsBytes)
+	if err != nil {
+		d.errorf(n, "cannot read the clients file: %v", err)
+	} else {
+		parsed.content = sha256.Sum256(data)
+		variables := &variableLog{env: d.Env, values: parsed.variables}
+		if !d.clientsFile(path, data, variables.lookUp) {
+			d.errorf(n, "the clients file is past the limit of %d entries; use clients.lookup for more", maxClients)
 		}
 	}
-	c.Listed = make(map[Digest]*Account, len(d.listed))
+	parsed.listed = slices.Clip(d.listed)
+	parsed.byDigest = d.listedByDigest()
+	return parsed
+}
+
+// listedByDigest indexes d.listed, and reports keys that are repeated.
+func (d *decoder) listedByDigest() map[Digest]*Account {
+	byDigest := make(map[Digest]*Account, len(d.listed))
 	var firstAt map[*Account]Position // built only if a key is repeated
 	for _, entry := range d.listed {
-		first := c.Listed[entry.digest]
+		first := byDigest[entry.digest]
 		if first == nil {
-			c.Listed[entry.digest] = entry.account
+			byDigest[entry.digest] = entry.account
 			continue
 		}
 		if firstAt == nil {
@@ -81,11 +138,12 @@ func (c *Clients) index(d *decoder, n *yaml.Node) {
 		}
 		d.report(entry.at, "duplicate API key: client %q has the key of client %q at %s; give each entry its own", entry.account.ID, first.ID, firstAt[first])
 	}
+	return byDigest
 }
 
 // clientsFile adds a file's entries to d.listed, and reports whether it is within the limits. The parser's tree is
 // twenty times the size of its text, so a long list is read in batches, side by side.
-func (d *decoder) clientsFile(name string, data []byte) bool {
+func (d *decoder) clientsFile(name string, data []byte, env func(string) (string, bool)) bool {
 	if bytes.Count(data, []byte("\n"))+bytes.Count(data, []byte(",")) > maxBreaks {
 		return false
 	}
@@ -104,6 +162,7 @@ func (d *decoder) clientsFile(name string, data []byte) bool {
 			break
 		}
 		part := &decoder{Options: d.Options, file: name, offset: batch.offset}
+		part.Env = env
 		parts = append(parts, part)
 		group.Go(func() error {
 			part.clientEntries(batch.text)
@@ -113,6 +172,7 @@ func (d *decoder) clientsFile(name string, data []byte) bool {
 	}
 	_ = group.Wait() // mistakes are in the parts
 	inline := len(d.listed)
+	d.listed = slices.Grow(d.listed, entries)
 	for _, part := range parts {
 		d.listed = append(d.listed, part.listed...)
 		for _, p := range part.problems {

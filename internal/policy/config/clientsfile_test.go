@@ -107,6 +107,75 @@ func TestOversizedFilesAreRefused(t *testing.T) {
 	}
 }
 
+func TestReloadParsesTheClientsFileOnlyIfItCouldHaveChanged(t *testing.T) {
+	path := withClients(t, "- {id: acme, api_key: k1, plan: pro, tenant: \"${TENANT}\"}")
+	clientsPath := filepath.Join(filepath.Dir(path), "clients.yaml")
+	tenant := "east"
+	options := Options{Env: func(string) (string, bool) { return tenant, true }}
+	first, err := Load(path, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	reload := func(clients, plans string) (*Policy, error) {
+		writeText(t, path, "clients: {file: clients.yaml"+clients+"}\n"+rule("key: client, plans: {anonymous: 1/s, "+plans+"}"))
+		return Reload(first, options)
+	}
+	k1 := sha256.Sum256([]byte("k1"))
+	acmeAfter := func(clients string, keys int) *Account {
+		t.Helper()
+		p, err := reload(clients, "pro: 20/s")
+		if err != nil || len(p.Clients.Listed) != keys || len(p.Files) != 2 {
+			t.Fatalf("got %+v, %v", p, err)
+		}
+		return p.Clients.Listed[k1]
+	}
+
+	if acmeAfter("", 1) != first.Clients.Listed[k1] {
+		t.Error("editing a limit parsed the clients again")
+	}
+	if acmeAfter(", list: [{id: b, api_key: k2}]", 2) != first.Clients.Listed[k1] || acmeAfter("", 1) != first.Clients.Listed[k1] {
+		t.Error("editing the policy's own list parsed the file again")
+	}
+	if _, err := reload("", "gold: 20/s"); !strings.Contains(fmt.Sprint(err), `clients.yaml:1:3: client "acme" has plan "pro"`) {
+		t.Errorf("without the client's plan: got %v", err)
+	}
+	for range 2 {
+		if _, err := reload(", list: [{id: b, api_key: k1}]", "pro: 20/s"); !strings.Contains(fmt.Sprint(err), "duplicate API key") {
+			t.Errorf("with a key of the file in the list: got %v", err)
+		}
+	}
+
+	tenant = "west"
+	if got := acmeAfter("", 1).Tenant; got != "west" {
+		t.Errorf("after a variable changed: tenant %q", got)
+	}
+
+	info, err := os.Stat(clientsPath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	writeText(t, clientsPath, "- {id: ACME, api_key: k1, plan: pro, tenant: \"${TENANT}\"}")
+	if err := os.Chtimes(clientsPath, info.ModTime(), info.ModTime()); err != nil {
+		t.Fatal(err)
+	}
+	if got := acmeAfter("", 1).ID; got != "ACME" {
+		t.Errorf("after an edit that kept the file's size and time: id %q", got)
+	}
+}
+
+func BenchmarkReloadBesideAMillionClients(b *testing.B) {
+	first, err := Load(withClients(b, manyClients(maxClients, "")), Options{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		if p, err := Reload(first, Options{}); err != nil || len(p.Clients.Listed) != maxClients {
+			b.Fatal(err)
+		}
+	}
+}
+
 func BenchmarkLoadClients(b *testing.B) {
 	for _, n := range []int{100_000, 1_000_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {

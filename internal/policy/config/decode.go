@@ -25,6 +25,7 @@ type decoder struct {
 	fields   map[reflect.Type][]field
 	stamps   []stamp
 	listed   []listing
+	clients  *clientsCache
 }
 
 // A custom value has a form that tags cannot describe.

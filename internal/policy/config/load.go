@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -29,6 +30,23 @@ func Load(path string, opts Options) (*Policy, error) {
 	return newDecoder(path, opts).load()
 }
 
+// Reload is Load for the file that p came from. It does not parse a clients file
+// again if that is unchanged.
+func Reload(p *Policy, opts Options) (*Policy, error) {
+	if len(p.stamps) == 0 {
+		return nil, errNoFile
+	}
+	return p.reloader(opts).load()
+}
+
+var errNoFile = errors.New("the policy did not come from a file")
+
+func (p *Policy) reloader(opts Options) *decoder {
+	d := newDecoder(p.stamps[0].path, opts)
+	d.clients = p.clients
+	return d
+}
+
 // Parse reads a policy as if data were the named file. Its error is Problems.
 func Parse(name string, data []byte, opts Options) (*Policy, error) {
 	d := newDecoder(name, opts)
@@ -39,7 +57,7 @@ func newDecoder(file string, opts Options) *decoder {
 	if opts.Env == nil {
 		opts.Env = os.LookupEnv
 	}
-	return &decoder{Options: opts, file: file}
+	return &decoder{Options: opts, file: file, clients: new(clientsCache)}
 }
 
 func (d *decoder) load() (*Policy, error) {
@@ -60,7 +78,9 @@ func (d *decoder) policy(root *yaml.Node) (*Policy, error) {
 		return nil, d.ordered(d.problems)
 	}
 	d.advise(p, root)
-	p.Warnings, p.stamps = d.ordered(d.warnings), d.stamps
+	p.Warnings = d.ordered(d.warnings)
+	p.stamps = d.stamps
+	p.clients = d.clients
 	for _, s := range d.stamps {
 		p.Files = append(p.Files, s.path)
 	}
@@ -93,11 +113,15 @@ func (d *decoder) readFile(path string, limit int64) ([]byte, error) {
 		return nil, tooLarge
 	}
 	f, err := os.Open(path)
-	var data []byte
+	var content bytes.Buffer
 	if err == nil {
 		defer f.Close()
-		data, err = io.ReadAll(io.LimitReader(f, limit+1))
+		if s.info != nil {
+			content.Grow(int(s.info.Size()) + bytes.MinRead)
+		}
+		_, err = content.ReadFrom(io.LimitReader(f, limit+1))
 	}
+	data := content.Bytes()
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("%s: %w", path, failed.Err)
 	}

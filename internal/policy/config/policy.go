@@ -52,7 +52,8 @@ type Policy struct {
 	// Warnings are things that load but are probably not what was meant.
 	Warnings Problems
 
-	stamps []stamp
+	stamps  []stamp
+	clients *clientsCache
 }
 
 // HasGateway reports whether there is anywhere to forward requests to.

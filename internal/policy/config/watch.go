@@ -2,7 +2,6 @@ package config
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"slices"
@@ -36,9 +35,19 @@ func (s stamp) equal(other stamp) bool {
 	if s.info == nil || other.info == nil {
 		return s.info == other.info
 	}
-	// A pipe is read once; its times say nothing.
-	return s.sameFile(other) && (!s.info.Mode().IsRegular() ||
-		s.info.Size() == other.info.Size() && s.info.ModTime().Equal(other.info.ModTime()) && s.info.Mode() == other.info.Mode())
+	if !s.sameFile(other) {
+		return false
+	}
+	if !s.info.Mode().IsRegular() {
+		return true // a pipe is read once; its times say nothing
+	}
+	return s.info.Size() == other.info.Size() && s.info.ModTime().Equal(other.info.ModTime()) && s.info.Mode() == other.info.Mode()
+}
+
+// wasWrittenInPlace reports whether the file has changed since s, without being replaced.
+func (s stamp) wasWrittenInPlace() bool {
+	now := stampOf(s.path)
+	return s.sameFile(now) && !s.equal(now)
 }
 
 func restamp(stamps []stamp) []stamp {
@@ -55,7 +64,7 @@ func unchanged(a, b []stamp) bool { return slices.EqualFunc(a, b, stamp.equal) }
 // delivers. It passes each result to apply, and returns when ctx ends.
 func Watch(ctx context.Context, p *Policy, opts Options, force <-chan os.Signal, apply func(*Policy, error)) error {
 	if len(p.stamps) == 0 {
-		return errors.New("the policy did not come from a file")
+		return errNoFile
 	}
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
@@ -76,12 +85,12 @@ func Watch(ctx context.Context, p *Policy, opts Options, force <-chan os.Signal,
 				continue
 			}
 		}
-		d := newDecoder(p.stamps[0].path, opts)
+		d := p.reloader(opts)
 		next, err := d.load()
 		// Also after a failure, since the cure may be a change to a clients file that only the new policy names.
 		loaded, seen = d.stamps, d.stamps
 		// What was written to while it was read is read again when it rests.
-		if !slices.ContainsFunc(loaded, func(s stamp) bool { now := stampOf(s.path); return s.sameFile(now) && !s.equal(now) }) {
+		if !slices.ContainsFunc(loaded, stamp.wasWrittenInPlace) {
 			apply(next, err)
 		}
 	}
