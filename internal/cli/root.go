@@ -31,6 +31,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newUsage())
 	root.AddCommand(newReset())
 	root.AddCommand(newServe())
+	root.AddCommand(newReload())
 	root.AddCommand(newDemo())
 	root.AddCommand(newVersion())
 	root.AddCommand(newChunk())

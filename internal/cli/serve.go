@@ -4,15 +4,18 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sluice/sluice/internal/cli/reloadsocket"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/server"
 )
@@ -37,11 +40,17 @@ func settingFlags() []settingFlag {
 	}
 }
 
+// serveCommand is what sluice serve was given.
+type serveCommand struct {
+	file         string
+	reloadSocket string
+	logFormat    string
+	flags        config.Flags
+	policyFlags  *pflag.FlagSet // those that fill flags
+}
+
 func newServe() *cobra.Command {
-	var (
-		file, logFormat string
-		flags           config.Flags
-	)
+	c := new(serveCommand)
 	cmd := &cobra.Command{
 		Use:   "serve (--upstream URL --limit RATE... | --config FILE)",
 		Short: "Limit the traffic to an API",
@@ -51,45 +60,73 @@ func newServe() *cobra.Command {
 			"  sluice serve --config policy.yaml",
 		Args:                  cobra.NoArgs,
 		DisableFlagsInUseLine: true,
+		RunE:                  c.run,
 	}
-	policyFlags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	policyFlags.StringArrayVar(&flags.Limits, "limit", nil, "`RATE` such as 10/s or 1000/d; repeat to stack limits")
-	policyFlags.StringVar(&flags.Algorithm, "algorithm", "", "`NAME`: token-bucket (the default), gcra, fixed-window, sliding-log, sliding-counter or leaky-bucket")
-	policyFlags.StringArrayVar(&flags.Key, "key", nil, "`PART` to count by: ip (the default), header:NAME or another key part; repeat to combine")
+	c.policyFlags = newPolicyFlags(&c.flags)
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringVar(&c.file, "config", "", "policy `FILE`, in place of the flags that make a policy")
+	cmd.Flags().AddFlagSet(c.policyFlags)
+	cmd.Flags().StringVar(&c.reloadSocket, "reload-socket", "", "`PATH` of a Unix socket to open for sluice reload")
+	cmd.Flags().StringVar(&c.logFormat, "log-format", "text", "`FORMAT` of the log: text or json")
+	return cmd
+}
+
+func newPolicyFlags(flags *config.Flags) *pflag.FlagSet {
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	set.SortFlags = false
+	set.StringArrayVar(&flags.Limits, "limit", nil, "`RATE` such as 10/s or 1000/d; repeat to stack limits")
+	set.StringVar(&flags.Algorithm, "algorithm", "", "`NAME`: token-bucket (the default), gcra, fixed-window, sliding-log, sliding-counter or leaky-bucket")
+	set.StringArrayVar(&flags.Key, "key", nil, "`PART` to count by: ip (the default), header:NAME or another key part; repeat to combine")
 	for _, f := range settingFlags() {
-		policyFlags.Func(f.name, f.usage, func(value string) error {
+		set.Func(f.name, f.usage, func(value string) error {
 			flags.Settings = append(flags.Settings, config.Setting{Flag: "--" + f.name, Key: f.key, Value: value})
 			return nil
 		})
 	}
-	policyFlags.SortFlags, cmd.Flags().SortFlags = false, false
-	cmd.Flags().StringVar(&file, "config", "", "policy `FILE`, in place of the flags that make a policy")
-	cmd.Flags().AddFlagSet(policyFlags)
-	cmd.Flags().StringVar(&logFormat, "log-format", "text", "`FORMAT` of the log: text or json")
+	return set
+}
 
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		log, err := newLog(cmd.ErrOrStderr(), logFormat, slog.LevelInfo)
+func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
+	// Loading can take seconds. A reload that is asked for meanwhile waits its turn.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	var reloads net.Listener
+	if c.reloadSocket != "" {
+		if c.file == "" {
+			return usageErrorf("--reload-socket needs a file to reload; write --config FILE, or leave it out")
+		}
+		var err error
+		reloads, err = reloadsocket.Listen(c.reloadSocket)
 		if err != nil {
 			return err
 		}
-		p, err := servePolicy(file, flags, policyFlags)
-		if err != nil {
-			return usageError{err}
-		}
-		ctx, stop := untilStopped(cmd.Context())
-		defer stop()
-		reload := make(chan os.Signal, 1)
-		signal.Notify(reload, syscall.SIGHUP)
-		defer signal.Stop(reload)
-
-		s, err := server.Listen(ctx, p, server.Options{Log: log, Reload: reload})
-		if err != nil {
-			return err
-		}
-		defer runtime.KeepAlive(make([]byte, heapFloor))
-		return s.Run(ctx)
+		defer reloads.Close()
 	}
-	return cmd
+
+	log, err := newLog(cmd.ErrOrStderr(), c.logFormat, slog.LevelInfo)
+	if err != nil {
+		return err
+	}
+	p, err := servePolicy(c.file, c.flags, c.policyFlags)
+	if err != nil {
+		return usageError{err}
+	}
+	ctx, stop := untilStopped(cmd.Context())
+	defer stop()
+	s, err := server.Listen(ctx, p, server.Options{Log: log, Reload: hangUps})
+	if err != nil {
+		return err
+	}
+	if reloads != nil {
+		var answering sync.WaitGroup
+		answering.Go(func() { reloadsocket.Serve(reloads, s.ReloadNow) })
+		context.AfterFunc(ctx, func() { _ = reloads.Close() })
+		defer answering.Wait()
+		defer stop() // ends ctx even if Run failed by itself
+	}
+	defer runtime.KeepAlive(make([]byte, heapFloor))
+	return s.Run(ctx)
 }
 
 func servePolicy(file string, flags config.Flags, policyFlags *pflag.FlagSet) (*config.Policy, error) {

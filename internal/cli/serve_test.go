@@ -26,6 +26,7 @@ func TestServeSaysWhatIsWrongAndWhatToWrite(t *testing.T) {
 		valid + "--tls-cert cert.pem":                 "key",
 		valid + "--log-format xml":                    "text or json",
 		valid + "--config policy.yaml":                "cannot be combined with --limit, --upstream, --listen",
+		valid + "--reload-socket reload.sock":         "--config FILE",
 		valid + "--limits 1/s":                        "sluice serve --help",
 	} {
 		var stdout, stderr strings.Builder
