@@ -31,7 +31,6 @@ import (
 
 // A Policy is a loaded policy file. It is safe for concurrent use.
 type Policy struct {
-	path     string
 	load     config.Options
 	enforcer *rules.Enforcer
 }
@@ -98,7 +97,7 @@ func Load(ctx context.Context, path string, options ...Option) (*Policy, error) 
 			option.apply(&settings)
 		}
 	}
-	p := &Policy{path: path, load: config.Options{OwnIdentity: settings.Identify != nil}}
+	p := &Policy{load: config.Options{OwnIdentity: settings.Identify != nil}}
 	file, err := config.Load(path, p.load)
 	if err != nil {
 		return nil, err
@@ -125,7 +124,7 @@ func (p *Policy) InstanceHandler(next http.Handler) http.Handler {
 // Reload reads the file again. Usage is kept, and requests in flight finish
 // under the policy that they began with. On an error the old policy stays.
 func (p *Policy) Reload() error {
-	return p.enforcer.Reload(func() (*config.Policy, error) { return config.Load(p.path, p.load) })
+	return p.enforcer.Reload(func() (*config.Policy, error) { return config.Reload(p.enforcer.Current().Policy, p.load) })
 }
 
 // Watch reloads the policy whenever its file or its clients file changes, and

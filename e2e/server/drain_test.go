@@ -69,7 +69,10 @@ func TestDrainThatRunsOutAnswers503(t *testing.T) {
 		}
 	}, `
 shutdown_timeout: 50ms
-rules: [{name: queue, match: {paths: [/queued]}, limits: [{rate: 1/h, algorithm: leaky-bucket, queue: 1}]}]`)
+rules:
+  - {name: queue, match: {paths: [/queued]}, limits: [{rate: 1/h, algorithm: leaky-bucket, queue: 1}]}
+  - {name: login, match: {paths: [/login]}, key: "json:user", limits: [5/m]}
+  - {name: tokens, match: {paths: [/v1/*]}, limits: [{rate: 1000/m, unit: tokens}]}`)
 
 	// Of two more requests, one waits in the queue and the other is refused.
 	assert.Equal(t, "first in the queue", p.status("/queued"), http.StatusOK)
@@ -80,7 +83,7 @@ rules: [{name: queue, match: {paths: [/queued]}, limits: [{rate: 1/h, algorithm:
 			return
 		}
 		body, err := io.ReadAll(reply.Body)
-		outcomes <- fmt.Sprint(reply.StatusCode, strings.Contains(string(body), "REQUEST_CANCELLED"), err)
+		outcomes <- fmt.Sprint(reply.StatusCode, strings.Contains(string(body), "The request ended"), err)
 	}
 	for range 2 {
 		go func() { report(http.Get(p.url + "/queued")) }()
@@ -102,8 +105,18 @@ rules: [{name: queue, match: {paths: [/queued]}, limits: [{rate: 1/h, algorithm:
 		go send()
 		<-arrived
 	}
+	// 100 Continue says that Sluice has begun to buffer the body.
+	buffered := []string{"/login", "/v1/chat/completions"}
+	for _, path := range buffered {
+		c := p.open("POST " + path + " HTTP/1.1\nHost: a\nExpect: 100-continue\nContent-Length: 2\n\n")
+		assert.Equal(t, path, replyOn(t, c).StatusCode, http.StatusContinue)
+		go func() {
+			defer c.Close()
+			report(http.ReadResponse(bufio.NewReader(c), nil))
+		}()
+	}
 	p.terminate()
-	for range len(forwarded) + 1 {
+	for range 1 + len(forwarded) + len(buffered) {
 		assert.Equal(t, "outcome", <-outcomes, "503 true <nil>")
 	}
 	unfinished.Close()

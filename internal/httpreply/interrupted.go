@@ -9,6 +9,10 @@ import (
 // body stalls, breaks off or is malformed.
 var ErrBodyIncomplete = errors.New("the request's body was malformed, or did not all arrive")
 
+// ErrCutOff is the cause with which a request's context ends, and reading its
+// body fails, when the drain runs out.
+var ErrCutOff = errors.New("the server is stopping")
+
 // Interrupted is the reply to a request that ended before it was answered.
 // cause is that of its context.
 func Interrupted(cause error) Refusal {

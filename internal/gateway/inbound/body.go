@@ -69,6 +69,9 @@ func (b *timedBody) Read(p []byte) (int, error) {
 	b.beforeRead()
 	n, err := b.source.Read(p)
 	b.afterRead(err)
+	if err != nil && err != io.EOF && b.isCutOff() {
+		err = httpreply.ErrCutOff
+	}
 	return n, err
 }
 
@@ -102,13 +105,15 @@ func (b *timedBody) afterRead(err error) {
 // interruptLocked ends the request's context, and any read that is waiting.
 func (b *timedBody) interruptLocked() {
 	cause := context.Cause(b.original)
-	if !b.complete && !errors.Is(cause, ErrCutOff) {
+	if !b.complete && !b.isCutOff() {
 		cause = httpreply.ErrBodyIncomplete
 	}
 	b.cancel(cause)
 	b.setDeadlineLocked(time.Now().Add(-time.Second))
 	b.released = true
 }
+
+func (b *timedBody) isCutOff() bool { return errors.Is(context.Cause(b.original), httpreply.ErrCutOff) }
 
 func (b *timedBody) setDeadlineLocked(t time.Time) {
 	if !b.released {

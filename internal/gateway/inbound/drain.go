@@ -2,12 +2,10 @@ package inbound
 
 import (
 	"context"
-	"errors"
 	"time"
-)
 
-// ErrCutOff is the cause with which a request's context ends when the drain runs out.
-var ErrCutOff = errors.New("the server is stopping")
+	"github.com/sluice/sluice/internal/httpreply"
+)
 
 // What requests get after they were cut off.
 const (
@@ -20,7 +18,7 @@ const (
 // lets the requests in flight answer, closes what is left, and returns ErrCutOff
 // if there were any.
 func (l *Listener) Drain(ctx context.Context) error {
-	defer l.cancel(ErrCutOff)
+	defer l.cancel(httpreply.ErrCutOff)
 	_ = l.Close() // the server on it may have closed it already
 	if await(ctx, l.closeIdleAndCheckDone) {
 		return nil
@@ -28,9 +26,9 @@ func (l *Listener) Drain(ctx context.Context) error {
 
 	var err error
 	if !l.noRequests() {
-		err = ErrCutOff
+		err = httpreply.ErrCutOff
 	}
-	l.cancel(ErrCutOff)
+	l.cancel(httpreply.ErrCutOff)
 	awaitFor(replyGrace, l.closeIdleAndCheckDone)
 	for _, c := range l.snapshot() {
 		_ = c.closeNow()

@@ -125,6 +125,8 @@ func unreadable(err error, limit int64) *httpreply.Refusal {
 			"The request body is over the limit of %d bytes. Send less at a time.", limit)
 	case errors.Is(err, heldbody.ErrBusy):
 		return Busy()
+	case errors.Is(err, httpreply.ErrCutOff):
+		return new(httpreply.Interrupted(err))
 	}
 	return invalidBody(errors.New("the request body ended early, or is not in its Content-Encoding"))
 }

@@ -218,6 +218,9 @@ func (a *Admission) waitForTurn(ctx context.Context, stage *Stage) *httpreply.Re
 		return nil
 	}
 	err := a.Request.Body.WhileWaiting(func() error { return stage.reservation.Hold(ctx) })
+	if cause := context.Cause(ctx); err != nil && errors.Is(cause, httpreply.ErrBodyIncomplete) {
+		return new(httpreply.Interrupted(cause))
+	}
 	if err != nil {
 		return httpreply.Refusalf(http.StatusServiceUnavailable, "REQUEST_CANCELLED", "The request ended while it waited for its turn.")
 	}

@@ -53,6 +53,8 @@ func (a *Admission) keyBody() ([]byte, *httpreply.Refusal) {
 	}
 	data, err := body.Hold(MaxKeyBody)
 	switch {
+	case errors.Is(err, httpreply.ErrCutOff):
+		return nil, new(httpreply.Interrupted(err))
 	case errors.Is(err, heldbody.ErrTooLarge):
 		return nil, httpreply.Refusalf(http.StatusRequestEntityTooLarge, "BODY_TOO_LARGE", "The request body is over %d KiB.", MaxKeyBody>>10)
 	case err != nil:
