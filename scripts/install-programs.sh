@@ -24,7 +24,7 @@ unpack_deb() {
 	local program=$1 package=$2 dir=$tools/deb/$2
 	mkdir -p "$dir"
 	(cd "$dir" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
-	ln -sf "$(find "$dir/usr/bin" "$dir/usr/sbin" -name "$program" -print -quit 2>/dev/null)" "$tools/bin/"
+	ln -sf "$(find "$dir/usr/bin" "$dir/usr/sbin" "$dir"/usr/lib/postgresql/*/bin -name "$program" -print -quit 2>/dev/null)" "$tools/bin/"
 }
 
 apt_install() {
@@ -55,6 +55,15 @@ with_apt() {
 		apt_install $(libraries_of $package)
 		unpack_deb nginx $package
 		;;
+	postgres)
+		local package
+		package=$(apt-cache depends postgresql | awk '$2 ~ /^postgresql-[0-9]+$/ { print $2 }')
+		# LLVM is large, and only compiles queries, which the tests turn off.
+		# Upgrading libpq would also upgrade, and restart, a PostgreSQL that is already here.
+		# shellcheck disable=SC2046 # one word for each package
+		apt_install --no-upgrade $(libraries_of "$package" | grep -v llvm)
+		unpack_deb postgres "$package"
+		;;
 	caddy) unpack_deb caddy caddy ;;
 	promtool) if apt_says promtool ^Package; then apt_install promtool; else unpack_deb promtool prometheus; fi ;;
 	chromium) if apt_says chromium ^Package; then apt_install chromium; else as_root snap install chromium; fi ;;
@@ -66,6 +75,10 @@ with_apt() {
 with_brew() {
 	case $1 in
 	redis-server) brew install redis ;;
+	postgres)
+		brew install postgresql@17
+		ln -sf "$(brew --prefix postgresql@17)/bin/postgres" "$tools/bin/"
+		;;
 	promtool) brew install prometheus ;;
 	npm) brew install node ;;
 	chromium)
