@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/sluice/sluice/internal/database/records"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/listenguard"
@@ -22,6 +23,8 @@ type Instance struct {
 	Name     string
 	Enforcer *rules.Enforcer
 	Draining func() bool
+	// Records is nil where none are kept.
+	Records *records.Recorder
 }
 
 type handler struct {
@@ -61,24 +64,29 @@ func (h *handler) routes() ([]route, error) {
 		{http.MethodPost, "/v1/reset", operator, h.reset},
 		{http.MethodGet, "/v1/top", operator, h.topClients},
 		{http.MethodGet, "/v1/policy", operator, h.policy},
+		{http.MethodGet, "/v1/report", operator, h.report},
+		{http.MethodGet, "/v1/refusals", operator, h.refusals},
 		{http.MethodGet, "/page/live", operator, h.live},
 	}
 	return append(api, page...), nil
 }
 
-func (m *Monitor) metricsHandler() http.Handler {
+func (h *handler) metricsHandler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		m.metrics,
+		h.metrics,
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
+	if h.Records != nil {
+		registry.MustRegister(h.Records.Collectors()...)
+	}
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
 func notFound(w http.ResponseWriter, _ *http.Request) {
 	httpreply.WriteError(w, http.StatusNotFound, "NOT_FOUND",
-		"The admin listener serves /, /metrics, /healthz, /readyz, /v1/usage, /v1/reset, /v1/top and /v1/policy.")
+		"The admin listener serves /, /metrics, /healthz, /readyz, /v1/usage, /v1/reset, /v1/top, /v1/policy, /v1/report and /v1/refusals.")
 }
 
 func healthy(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

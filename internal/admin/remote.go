@@ -15,7 +15,8 @@ import (
 
 const (
 	remoteTimeout = 15 * time.Second
-	maxReply      = 1 << 20
+	// maxReply has room for the longest report.
+	maxReply = 1 << 30
 )
 
 // Remote calls the admin API of a running instance.
@@ -72,32 +73,61 @@ func (c *Remote) Reset(ctx context.Context, rule string, key any) (*Usage, error
 }
 
 func (c *Remote) call(ctx context.Context, method string, target *url.URL, body []byte) (*Usage, error) {
-	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	usage := new(Usage)
+	err := c.send(ctx, exchange{
+		method:   method,
+		target:   target,
+		body:     body,
+		timeout:  remoteTimeout,
+		answer:   usage,
+		isAnswer: func() bool { return usage.Limits != nil },
+	})
 	if err != nil {
 		return nil, err
+	}
+	return usage, nil
+}
+
+// An exchange is one request to the API, and the place for its reply.
+type exchange struct {
+	method  string
+	target  *url.URL
+	body    []byte
+	timeout time.Duration
+	answer  any
+	// isAnswer tells the API's reply, once decoded, from another server's JSON.
+	isAnswer func() bool
+}
+
+func (c *Remote) send(ctx context.Context, e exchange) error {
+	request, err := http.NewRequestWithContext(ctx, e.method, e.target.String(), bytes.NewReader(e.body))
+	if err != nil {
+		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	reply, err := (&http.Client{Timeout: remoteTimeout}).Do(request)
+	reply, err := (&http.Client{Timeout: e.timeout}).Do(request)
 	if err != nil {
 		// Unwrapped, since the outer error quotes the URL and with it the key.
-		return nil, fmt.Errorf("no answer from the admin listener at %s: %w", c.base.Host, errors.Unwrap(err))
+		return fmt.Errorf("no answer from the admin listener at %s: %w", c.base.Host, errors.Unwrap(err))
 	}
 	defer reply.Body.Close()
 
-	var answer struct {
-		Usage
-		Error *APIError `json:"error"`
+	decoder := json.NewDecoder(io.LimitReader(reply.Body, maxReply))
+	if reply.StatusCode < http.StatusMultipleChoices {
+		if decoder.Decode(e.answer) == nil && e.isAnswer() {
+			return nil
+		}
+	} else {
+		var failure struct {
+			Error *APIError `json:"error"`
+		}
+		if decoder.Decode(&failure) == nil && failure.Error != nil {
+			failure.Error.Status = reply.StatusCode
+			return failure.Error
+		}
 	}
-	err = json.NewDecoder(io.LimitReader(reply.Body, maxReply)).Decode(&answer)
-	switch {
-	case err == nil && answer.Error != nil:
-		answer.Error.Status = reply.StatusCode
-		return nil, answer.Error
-	case err != nil || reply.StatusCode != http.StatusOK || answer.Limits == nil:
-		return nil, fmt.Errorf("%s answered %d, but not as an admin listener does; is it the gateway's port?", c.base.Host, reply.StatusCode)
-	}
-	return &answer.Usage, nil
+	return fmt.Errorf("%s answered %d, but not as an admin listener does; is it the gateway's port?", c.base.Host, reply.StatusCode)
 }

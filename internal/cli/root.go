@@ -30,6 +30,8 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newReplay())
 	root.AddCommand(newUsage())
 	root.AddCommand(newReset())
+	root.AddCommand(newReport())
+	root.AddCommand(newRefusals())
 	root.AddCommand(newServe())
 	root.AddCommand(newReload())
 	root.AddCommand(newDemo())

@@ -40,7 +40,7 @@ func newUsage() *cobra.Command {
 // callingAdmin completes a command that names a rule and a key to the admin
 // API. done says what the command changed, if anything.
 func callingAdmin(cmd *cobra.Command, done string, call func(remote *admin.Remote, rule string, key any) (*admin.Usage, error)) *cobra.Command {
-	address := cmd.Flags().String("admin", "127.0.0.1:9090", "the admin listener's `address` or URL")
+	connect := addAdminFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
@@ -50,9 +50,9 @@ func callingAdmin(cmd *cobra.Command, done string, call func(remote *admin.Remot
 		if err != nil {
 			return err
 		}
-		remote, err := admin.NewRemote(*address, os.Getenv(adminTokenVariable))
+		remote, err := connect()
 		if err != nil {
-			return usageErrorf("--admin: %w", err)
+			return err
 		}
 		usage, err := call(remote, args[0], key)
 		if err != nil {
@@ -64,6 +64,18 @@ func callingAdmin(cmd *cobra.Command, done string, call func(remote *admin.Remot
 		return printUsage(cmd.OutOrStdout(), done, usage)
 	}
 	return cmd
+}
+
+// addAdminFlag defines --admin. Call the result once the flags are parsed.
+func addAdminFlag(cmd *cobra.Command) (connect func() (*admin.Remote, error)) {
+	address := cmd.Flags().String("admin", "127.0.0.1:9090", "the admin listener's `address` or URL")
+	return func() (*admin.Remote, error) {
+		remote, err := admin.NewRemote(*address, os.Getenv(adminTokenVariable))
+		if err != nil {
+			return nil, usageErrorf("--admin: %w", err)
+		}
+		return remote, nil
+	}
 }
 
 func keyFromArgs(args []string) (any, error) {

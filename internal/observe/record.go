@@ -25,6 +25,8 @@ type Sink interface {
 type Record struct {
 	Door  Door
 	Began time.Time
+	// RequestID names the request in replies, records and logs. It may be empty.
+	RequestID string
 	// AfterTheFact marks a charge for something that has already happened. It
 	// is not a request of its own, and is never refused by a limit.
 	AfterTheFact bool

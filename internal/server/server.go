@@ -14,7 +14,10 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/database/records"
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
@@ -34,6 +37,8 @@ type Server struct {
 	monitor   *admin.Monitor // nil without an admin listener, as is observer
 	observer  *sluice.Observer
 	transport *gateway.Transport
+	database  *database.DB      // nil without one
+	recorder  *records.Recorder // nil where no records are kept
 	endpoints []*endpoint
 	draining  atomic.Bool
 }
@@ -45,10 +50,13 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 		s.monitor = admin.NewMonitor(unthrottled(s.Log))
 		s.observer = s.monitor.Observer()
 	}
-	var err error
-	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, Routes: s.buildRoutes})
+	err := s.openDatabase(ctx)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, s.closeDatabase())
+	}
+	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, Sinks: s.sinks(), Routes: s.buildRoutes})
+	if err != nil {
+		return nil, errors.Join(err, s.closeDatabase())
 	}
 	for _, open := range []func() error{s.openGateway, s.openDecide, s.openAdmin} {
 		if err := open(); err != nil {
@@ -57,6 +65,15 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 	}
 	s.warn()
 	return s, nil
+}
+
+// sinks are those that get each request's Record, besides the observer.
+func (s *Server) sinks() []observe.Sink {
+	var sinks []observe.Sink
+	if s.recorder != nil {
+		sinks = append(sinks, s.recorder)
+	}
+	return sinks
 }
 
 // Run serves until ctx ends or a listener fails, and then drains.
@@ -70,6 +87,9 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	if s.monitor != nil {
 		running.Go(func() { s.monitor.Run(background) })
+	}
+	if s.recorder != nil {
+		running.Go(func() { s.recorder.Run(background) })
 	}
 	if len(s.policy.Files) > 0 {
 		running.Go(func() { failed <- s.enforcer.Watch(background, config.Options{Serve: true}, s.Reload) })
@@ -121,7 +141,7 @@ func (s *Server) close() error {
 		_ = e.listener.Close() // already closed, if it served
 	}
 	s.transport.CloseIdleConnections()
-	return s.enforcer.Close()
+	return errors.Join(s.closeDatabase(), s.enforcer.Close())
 }
 
 // warn logs what is valid in the policy but may come as a surprise.

@@ -51,6 +51,7 @@ func (p *Policy) check(d *decoder, n *yaml.Node) {
 		}
 	}
 	p.checkListeners(d, n)
+	p.checkDatabase(d, n)
 	p.checkRelay(d, n)
 	p.checkRules(d, d.at(n, "rules"))
 }

@@ -59,6 +59,10 @@ func plainValue(v reflect.Value) any {
 		if len(value) == 0 {
 			return unlimited
 		}
+	case Records:
+		if value.Off {
+			return false
+		}
 	case Plans:
 		plans := make(map[string]any)
 		for _, plan := range value {

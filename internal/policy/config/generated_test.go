@@ -100,6 +100,8 @@ func valueSchema(t reflect.Type, enum []string, defs object) object {
 		return namesTo(valueSchema(reflect.TypeFor[Limits](), nil, defs))
 	case Exempt:
 		return valueSchema(reflect.TypeFor[[]string](), nil, defs)
+	case Records:
+		return anyOf(valueSchema(reflect.TypeFor[bool](), nil, defs), sectionSchema(t, defs))
 	case kind:
 		enum = algorithm.KindNames()
 	case unit:

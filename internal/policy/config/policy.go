@@ -41,6 +41,9 @@ type Policy struct {
 	CORS            *CORS          `key:"cors" doc:"Lets pages of other origins read the replies that Sluice writes itself."`
 	Contact         string         `key:"contact" doc:"Whom to ask for higher limits, shown by sluice docs."`
 	Store           Store          `key:"store" doc:"Where usage is counted."`
+	DataDir         Path           `key:"data_dir" restart:"true" doc:"A directory for what must outlive a restart. One process owns it."`
+	Database        Secret         `key:"database" restart:"true" doc:"A PostgreSQL URL, to share records between instances. The default is SQLite in data_dir."`
+	Records         Records        `key:"records" restart:"true" doc:"Records of usage and refusals. They are kept wherever there is a database, unless this is false."`
 	Admin           *Admin         `key:"admin" restart:"true" doc:"Metrics, health checks, the admin API and the dashboard."`
 	Decide          *Decide        `key:"decide" restart:"true" doc:"Decisions for other proxies and programs."`
 	Clients         Clients        `key:"clients" doc:"How callers are recognised."`
