@@ -19,7 +19,7 @@ import (
 
 const activeClients = 10_000 // as in testdata/clients.lua
 
-var turns = flag.Int("turns", 15, "how many turns each gateway has in RecordsCost")
+var turns = flag.Int("turns", 8, "how many turns each gateway has in RecordsCost")
 
 // BenchmarkRecordsCost measures what records on SQLite cost. Two gateways, with
 // and without them, are loaded in turns so that drift affects both alike. Each

@@ -37,7 +37,7 @@ func BenchmarkSecond(b *testing.B) {
 				g.cut()
 				assert.NoError(b, g.deliver(b.Context()))
 				if second%60 == 0 {
-					assert.NoError(b, g.fold(b.Context()))
+					assert.Must(g.fold(b.Context()))
 				}
 			}
 		})

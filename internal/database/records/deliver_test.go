@@ -122,7 +122,8 @@ func TestPostgresFaults(t *testing.T) {
 		assert.NoError(t, g.deliver(t.Context()))
 
 		relay.loseCommit.Store(true)
-		assert.Equal(t, "folding seems to fail", g.fold(t.Context()) != nil, true)
+		_, err := g.fold(t.Context())
+		assert.Equal(t, "folding seems to fail", err != nil, true)
 		g.wantRequests("", "acme=3")
 	})
 

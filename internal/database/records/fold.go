@@ -23,11 +23,12 @@ const (
 )
 
 // fold sums the delivered batches of every instance into the tables. A batch is
-// deleted by the transaction that adds it, so it is added exactly once.
-func (r *Recorder) fold(ctx context.Context) error {
+// deleted by the transaction that adds it, so it is added exactly once. It
+// returns about how many rows it wrote.
+func (r *Recorder) fold(ctx context.Context) (rows int, err error) {
 	for more := true; more; {
+		sum := newBatch()
 		err := r.changeTables(ctx, func(ctx context.Context, tx *database.Tx) error {
-			sum := newBatch()
 			var err error
 			if more, err = r.takeBatches(ctx, tx, sum); err != nil {
 				return err
@@ -35,10 +36,14 @@ func (r *Recorder) fold(ctx context.Context) error {
 			return writeBatch(ctx, tx, sum)
 		})
 		if err != nil {
-			return err
+			return rows, err
+		}
+		for _, a := range sum.activities {
+			// Its billing day, its usage by the hour and by the day, and its refusals.
+			rows += 1 + 2*len(a.usage.rows) + len(a.refusals.rows)
 		}
 	}
-	return nil
+	return rows, nil
 }
 
 // changeTables runs change in a transaction that holds tablesLock.

@@ -33,8 +33,9 @@ const (
 	// cutEvery leaves time to write a batch, so that a kill loses under a second.
 	cutEvery   = 800 * time.Millisecond
 	pruneEvery = 10 * time.Minute
-	// A fold is followed by a pause this many times as long, up to maxFoldPause.
-	foldPauseFactor = 100
+	// A fold is followed by a pause for each row that it wrote, about a hundred
+	// times what the row cost, up to maxFoldPause.
+	foldPausePerRow = time.Millisecond
 	maxFoldPause    = time.Minute
 	// closeTimeout is how long a stop waits for the database.
 	closeTimeout = 5 * time.Second
@@ -165,8 +166,8 @@ func (r *Recorder) keepFolding(ctx context.Context, wasDelivered <-chan struct{}
 	for await(ctx, wasDelivered) {
 		now := time.Now()
 		if now.After(nextFold) && r.unfolded.Swap(false) {
-			err := r.fold(ctx)
-			nextFold = now.Add(min(foldPauseFactor*time.Since(now), maxFoldPause))
+			rows, err := r.fold(ctx)
+			nextFold = now.Add(min(time.Duration(rows)*foldPausePerRow, maxFoldPause))
 			if err != nil {
 				r.unfolded.Store(true)
 				nextFold = now.Add(maxFoldPause / 4)
@@ -279,7 +280,8 @@ func (r *Recorder) Flush(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.fold(ctx)
+	_, err := r.fold(ctx)
+	return err
 }
 
 // Close writes what is left. Run must have returned. It fails only if records are lost.
