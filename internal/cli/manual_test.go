@@ -64,6 +64,7 @@ func TestPoliciesOfTheReadmeAndDeploymentsAreValid(t *testing.T) {
 	t.Chdir(testprog.Root())
 	t.Setenv("ACME_KEY", "a-key-that-is-long-enough")
 	t.Setenv("SLUICE_ADMIN_TOKEN", "a-token-that-is-long-enough")
+	t.Setenv("SLUICE_DATABASE_URL", "postgres://sluice:example@postgres:5432/sluice")
 	t.Setenv("SLUICE_REDIS_URL", "redis://redis:6379")
 	readme := filepath.Join(t.TempDir(), "policy.yaml")
 	if err := os.WriteFile(readme, []byte(shownIn(t, "README.md", "(?s)```yaml\n(.*?)```")[0]), 0o600); err != nil {
