@@ -168,9 +168,9 @@ func (p *Params) Refund(s *State, amount, ticket int64) {
 	amount = min(amount, p.maxUsed())
 	switch p.Kind {
 	case TokenBucket:
-		p.bucketRefund(s, amount)
+		p.bucketRefund(s, amount, ticket)
 	case GCRA:
-		p.gcraRefund(s, amount)
+		p.gcraRefund(s, amount, ticket)
 	case FixedWindow:
 		p.windowRefund(s, amount, ticket)
 	case SlidingLog:

@@ -5,6 +5,7 @@ package algorithm
 //	backlog = max(paidOff - now, 0)
 //	a cost fits when backlog + cost*Interval <= Capacity*Interval
 //	and moves paidOff to now + backlog + cost*Interval
+//	a refund is at most what remains of the backlog that stood just after its charge
 //
 // paidOff is the instant at which all admitted cost is paid off. It is kept as
 // Part nanoseconds before Fresh, so that neither field needs over 53 bits.
@@ -49,6 +50,9 @@ func (p *Params) gcraAdd(s *State, cost int64) (ticket int64) {
 	return s.Fresh
 }
 
-func (p *Params) gcraRefund(s *State, amount int64) {
-	s.setBacklog(max(backlogOf(s)-amount*p.Interval, 0))
+// gcraRefund leaves out what time has already returned, as bucketRefund does.
+func (p *Params) gcraRefund(s *State, amount, ticket int64) {
+	stillOwed := max(ticket-s.Last, 0) * nanosPerMicro
+	refund := min(amount*p.Interval, stillOwed)
+	s.setBacklog(max(backlogOf(s)-refund, 0))
 }

@@ -34,7 +34,7 @@ func (p *Params) leakyWait(s *State, maxWait int64) int64 {
 // the queue cannot be filled without letting two requests share a turn.
 func (p *Params) leakyRefund(s *State, amount, ticket int64) {
 	if ticket == s.Fresh {
-		p.gcraRefund(s, amount)
+		p.gcraRefund(s, amount, ticket)
 	}
 }
 

@@ -4,6 +4,7 @@ package algorithm
 //
 //	debt(now) = max(debt(last) - (now-last) * N/Period, 0)
 //	a cost fits when debt + cost <= Capacity
+//	a refund is at most what remains of the debt that stood just after its charge
 //
 // It counts what is missing from a full bucket, and not what is left in it, so
 // that usage carries over when the limit changes.
@@ -89,15 +90,22 @@ func (p *Params) bucketWait(d debt, need int64) int64 {
 	return p.refillTime(excess)
 }
 
+// bucketAdd returns the time at which the debt is paid off as the ticket.
 func (p *Params) bucketAdd(s *State, cost int64) (ticket int64) {
 	d := debtOf(s)
 	d.tokens += cost
 	p.bucketStore(s, p.capDebt(d))
-	return s.Last
+	return s.Fresh
 }
 
-func (p *Params) bucketRefund(s *State, amount int64) {
-	p.bucketStore(s, p.payOff(debtOf(s), debt{tokens: amount}))
+// bucketRefund leaves out the tokens that time has already returned. Later
+// charges may have taken them, and they must not come back twice.
+func (p *Params) bucketRefund(s *State, amount, ticket int64) {
+	refund := p.refill(max(ticket-s.Last, 0))
+	if refund.tokens >= amount {
+		refund = debt{tokens: amount}
+	}
+	p.bucketStore(s, p.payOff(debtOf(s), refund))
 }
 
 func (p *Params) bucketStore(s *State, d debt) {

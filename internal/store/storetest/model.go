@@ -27,13 +27,15 @@ func times(a *big.Rat, n int64) *big.Rat { return new(big.Rat).Mul(a, rat(n)) }
 
 func floor(r *big.Rat) int64 { return new(big.Int).Div(r.Num(), r.Denom()).Int64() }
 
+func ceil(r *big.Rat) int64 { return -floor(times(r, -1)) }
+
 // interval is the time that one unit of cost takes to drain.
 func (m *model) interval() *big.Rat {
 	exact := big.NewRat(m.period, m.n)
 	if m.kind == algorithm.TokenBucket {
 		return exact
 	}
-	return big.NewRat(-floor(times(exact, -1000)), 1000)
+	return big.NewRat(ceil(times(exact, 1000)), 1000)
 }
 
 // backlog is how long the admitted cost still takes to drain at now.
@@ -156,7 +158,7 @@ func (s *scene) followModel(rng *rand.Rand, l *engine.Limiter, spec algorithm.Sp
 			continue
 		}
 		if m.kind == algorithm.LeakyBucket {
-			assert.Equal(s, what+"delay", r.Delay.Microseconds(), -floor(times(m.backlog(now), -1)))
+			assert.Equal(s, what+"delay", r.Delay.Microseconds(), ceil(m.backlog(now)))
 		}
 		m.admitted = append(m.admitted, admission{now, cost})
 		for _, a := range m.admitted {

@@ -23,15 +23,6 @@ func settlingTests() map[string]func(*scene) {
 				s.hasLeft(l, 60)
 			}
 		},
-		"a late refund mints nothing": func(s *scene) {
-			for _, kind := range countingKinds() {
-				l := s.limiter("a", s.spec("10/m", kind))
-				r := s.admits(l, 10)
-				s.pass(2 * time.Minute)
-				assert.NoError(s, r.Cancel(s.Context()))
-				assert.Equal(s, kind.String(), s.passes(l, 25), 10)
-			}
-		},
 		"a refund goes to the window or entry that was charged": func(s *scene) {
 			for _, kind := range []algorithm.Kind{algorithm.FixedWindow, algorithm.SlidingLog, algorithm.SlidingCounter} {
 				s.at(0)

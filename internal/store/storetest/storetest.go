@@ -29,6 +29,7 @@ func Run(t *testing.T, open Open) {
 		{"timed", timedTests()},
 		{"counting", countingTests()},
 		{"settling", settlingTests()},
+		{"refunds", refundTests()},
 		{"clock", clockTests()},
 		{"model", modelTests()},
 		{"parity", parityTests()},

@@ -2,9 +2,11 @@
 --
 --   backlog = max(paidOff - at, 0)
 --   a need fits when backlog + need * interval <= capacity * interval
+--   a refund is at most what remains of the backlog that stood just after its charge
 --
 -- paidOff lies `early` nanoseconds before `fresh`. Spans of nanoseconds can pass
--- 2^53, so each is a pair of microseconds and nanoseconds.
+-- 2^53, so each is a pair of microseconds and nanoseconds. A ticket is `fresh`
+-- just after a charge.
 
 -- backlogAtMost compares the backlog, `ahead` microseconds less `early`
 -- nanoseconds, with a span.
@@ -14,7 +16,7 @@ local function backlogAtMost(ahead, early, micros, nanos)
 end
 
 -- The detail is the interval, and the longest backlog at which the need fits.
-kinds[2] = function(_, _, capacity, _, _, detail)
+kinds[2] = function(_, _, capacity, _, ticket, detail)
   local intervalMicros, intervalNanos, allowedMicros, allowedNanos = unpackFrom('<I6I2I7I2', detail)
   local maxUsed = MAX_USE * capacity
 
@@ -29,6 +31,8 @@ kinds[2] = function(_, _, capacity, _, _, detail)
     local fits = backlogAtMost(ahead, early, allowedMicros, allowedNanos)
     if cost < 0 then -- refund
       local micros, nanos = span(-cost)
+      local stillOwed = math.max(ticket - at, 0)
+      if micros >= stillOwed then micros, nanos = stillOwed, 0 end
       if backlogAtMost(ahead, early, micros, nanos) then return fits, 0, 0, at end
       fresh, early = fresh - micros, early + nanos
       if early >= 1000 then fresh, early = fresh - 1, early - 1000 end

@@ -2,10 +2,12 @@
 --
 --   debt(at) = max(debt(last) - (at - last) * n / period, 0)
 --   a need fits when debt + need <= capacity
+--   a refund is at most what remains of the debt that stood just after its charge
 --
--- The debt is `tokens`, and fraction/period of one more.
+-- The debt is `tokens`, and fraction/period of one more. A ticket is the time at
+-- which the debt after a charge was to be paid off.
 
-kinds[1] = function(n, period, capacity, need)
+kinds[1] = function(n, period, capacity, need, ticket)
   local maxUsed = MAX_USE * capacity
 
   return function(tokens, fraction, last, fresh, at, cost)
@@ -29,6 +31,17 @@ kinds[1] = function(n, period, capacity, need)
     local excess = tokens + need - capacity
     local fits = excess < 0 or (excess == 0 and fraction == 0)
     if cost == 0 then return fits, tokens, fraction, fresh end
+
+    -- Refund no more than flows in by the ticket's time. As above, the first
+    -- product only rules out a quotient that is too large.
+    if cost < 0 and (ticket - at) * n <= 2 * -cost * period then
+      local owedTokens, owedFraction = mulDiv(math.max(ticket - at, 0), n, 0, period)
+      if owedTokens < -cost then
+        cost = -owedTokens
+        fraction = fraction - owedFraction
+        if fraction < 0 then tokens, fraction = tokens - 1, fraction + period end
+      end
+    end
 
     -- Add, or refund.
     tokens = tokens + cost
