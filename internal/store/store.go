@@ -4,6 +4,7 @@ package store
 
 import (
 	"context"
+	"hash/crc32"
 	"hash/fnv"
 	"math"
 
@@ -49,6 +50,8 @@ type Limit struct {
 	Window string // the period as clients are told it
 	// ID stands for Scope, Name and Kind, which with a key identify a state.
 	ID uint64
+	// ScopeID stands for Scope. Both are part of the format of saved counts.
+	ScopeID uint32
 }
 
 // NewLimit checks spec and places it in scope.
@@ -62,6 +65,7 @@ func NewLimit(scope string, spec algorithm.Spec) (*Limit, error) {
 	_, _ = h.Write([]byte{byte(l.Kind), byte(len(l.Name))})
 	_, _ = h.Write([]byte(l.Name + scope))
 	l.ID = h.Sum64()
+	l.ScopeID = crc32.ChecksumIEEE([]byte(scope))
 	return l, nil
 }
 

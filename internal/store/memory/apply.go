@@ -24,14 +24,6 @@ func (s *Store) ApplyHere(op store.Op, maxWait int64, entries []store.Entry) {
 	ApplyAcross(func(int) *Store { return s }, op, maxWait, entries)
 }
 
-// place is where an entry's state lives.
-type place struct {
-	store   *Store
-	shard   *shard
-	keyHash uint64
-	id      uint64
-}
-
 // ApplyAcross is Apply where entry i lives in storeOf(i). It is atomic over
 // all of those stores, which must follow the same clock.
 func ApplyAcross(storeOf func(i int) *Store, op store.Op, maxWait int64, entries []store.Entry) {
@@ -39,38 +31,43 @@ func ApplyAcross(storeOf func(i int) *Store, op store.Op, maxWait int64, entries
 		return
 	}
 	var (
-		placeSpace, lockSpace [fewEntries]place
-		cellSpace             [fewEntries]store.Cell
+		placeSpace [fewEntries]place
+		lockSpace  [fewEntries]shardRef
+		cellSpace  [fewEntries]store.Cell
 	)
-	places := locate(placeSpace[:0], storeOf, entries)
-	locks := lockOrder(append(lockSpace[:0], places...))
+	places := slices.Grow(placeSpace[:0], len(entries))[:len(entries)]
 	cells := slices.Grow(cellSpace[:0], len(entries))[:len(entries)]
+	locate(places, storeOf, entries)
+	locks := lockOrder(lockSpace[:0], places)
 
 	lockWithRoom(locks, len(entries))
-	for i, p := range places {
-		p.shard.loadLocked(p.id, &cells[i].State)
+	for i := range places {
+		if !places[i].repeated {
+			places[i].lockSlotLocked()
+			places[i].loadLocked(&cells[i].State)
+		}
 	}
-	now := locks[0].store.clock.now()
+	now := places[0].store.clock.now()
 	generation := rand.Int64N(1 << partBits)
 	store.Decide(op, now, maxWait, generation, entries, cells)
-	for i, p := range places {
-		if cells[i].Changed {
-			p.store.saveLocked(p.shard, p.id, entries[i].Limit, &cells[i].State)
+	for i := range places {
+		if cells[i].Changed && !places[i].repeated {
+			places[i].saveLocked(entries[i].Limit, &cells[i].State)
+		} else {
+			places[i].unlockSlot()
 		}
 	}
 	unlock(locks)
 
-	// A table asks for room before it grows. A log is checked afterwards.
-	for i, p := range places {
-		logChanged := cells[i].Changed && entries[i].Limit.Kind == algorithm.SlidingLog
-		if logChanged && p.store.bytes.Load() > p.store.maxBytes {
-			p.store.evict()
+	for i := range places {
+		if cells[i].Changed && entries[i].Limit.Kind == algorithm.SlidingLog {
+			places[i].store.evictIfOverCap()
 		}
 	}
 }
 
-// locate appends the place of each entry.
-func locate(places []place, storeOf func(i int) *Store, entries []store.Entry) []place {
+// locate fills in the place of each entry.
+func locate(places []place, storeOf func(i int) *Store, entries []store.Entry) {
 	var keyHash uint64
 	for i := range entries {
 		s := storeOf(i)
@@ -78,28 +75,38 @@ func locate(places []place, storeOf func(i int) *Store, entries []store.Entry) [
 		if !sameKey {
 			keyHash = s.hash(entries[i].Key)
 		}
-		places = append(places, place{store: s, shard: s.shardOf(keyHash), keyHash: keyHash, id: stateID(keyHash, entries[i].Limit)})
+		p := &places[i]
+		*p = s.placeOf(keyHash, entries[i].Limit)
+		for j := range i {
+			if places[j].id == p.id && places[j].shard == p.shard {
+				p.repeated = true
+			}
+		}
 	}
-	return places
 }
 
-// lockOrder sorts places in the order that every call locks in, and keeps one
-// for each shard.
-func lockOrder(places []place) []place {
-	if len(places) == 1 {
-		return places
+// lockOrder appends one place for each shard, in the order that every call
+// locks shards in.
+func lockOrder(locks []shardRef, places []place) []shardRef {
+	for i := range places {
+		if i == 0 || places[i].shard != places[i-1].shard {
+			locks = append(locks, places[i].shardRef)
+		}
 	}
-	slices.SortFunc(places, func(a, b place) int {
+	if len(locks) == 1 {
+		return locks
+	}
+	slices.SortFunc(locks, func(a, b shardRef) int {
 		byStore := cmp.Compare(a.store.lockRank, b.store.lockRank)
-		byShard := cmp.Compare(a.keyHash%shardCount, b.keyHash%shardCount)
+		byShard := cmp.Compare(a.index, b.index)
 		return cmp.Or(byStore, byShard)
 	})
-	return slices.CompactFunc(places, func(a, b place) bool { return a.shard == b.shard })
+	return slices.CompactFunc(locks, func(a, b shardRef) bool { return a.shard == b.shard })
 }
 
 // lockWithRoom locks the shards, each with room for n more states. If a store
 // is at its cap it evicts once, and then takes the room whatever the cap says.
-func lockWithRoom(locks []place, n int) {
+func lockWithRoom(locks []shardRef, n int) {
 	full := lockUnlessFull(locks, n, withinCap)
 	if full != nil {
 		full.evict()
@@ -109,20 +116,20 @@ func lockWithRoom(locks []place, n int) {
 
 // lockUnlessFull returns nil with all of the shards locked, or a store that has
 // no room with none of them locked.
-func lockUnlessFull(locks []place, n int, allowed growth) (full *Store) {
-	for i, p := range locks {
-		p.shard.mu.Lock()
-		hasRoom := p.shard.count+n <= p.shard.maxCount
-		if !hasRoom && !p.store.makeRoomLocked(p.shard, n, allowed) {
+func lockUnlessFull(locks []shardRef, n int, allowed growth) (full *Store) {
+	for i, ref := range locks {
+		ref.shard.mu.Lock()
+		hasRoom := ref.shard.count+n <= ref.shard.maxCount
+		if !hasRoom && !ref.store.makeRoomLocked(ref.shard, n, allowed) {
 			unlock(locks[:i+1])
-			return p.store
+			return ref.store
 		}
 	}
 	return nil
 }
 
-func unlock(locks []place) {
-	for _, p := range locks {
-		p.shard.mu.Unlock()
+func unlock(locks []shardRef) {
+	for _, ref := range locks {
+		ref.shard.mu.Unlock()
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 // log is the part of a sliding log's state that does not fit in a slot. A
 // shard's logs are a list with no gaps, and a slot has its log's index in place
-// of Part.
+// of Part. Only a holder of the shard's mutex uses such a slot.
 type log struct {
 	id      uint64
 	baseSum int64 // the state's Part
@@ -21,21 +21,19 @@ const (
 	logOverhead   = 80 // the log, and room for the list of them to grow
 )
 
-func (sh *shard) logLocked(at *slot) *log {
-	return &(*sh.logs)[at.part()]
-}
-
 // saveLogLocked keeps the entries of state, and returns the index of their log.
-func (s *Store) saveLogLocked(sh *shard, at *slot, id uint64, state *algorithm.State) int64 {
-	index := at.part()
-	if at.tag.class() != logged {
-		index = sh.addLogLocked(id)
+func (p *place) saveLogLocked(state *algorithm.State) (index int64) {
+	sh := p.shard
+	index = p.slot.part()
+	if p.tag.class() != Logged {
+		index = int64(len(sh.logs))
+		sh.logs = append(sh.logs, log{id: p.id})
 	}
-	l := &(*sh.logs)[index]
+	l := &sh.logs[index]
 	// Dropping old entries leaves the array in place, so only a new array changes the size.
 	if l.bytes == 0 || arrayEnd(l.entries) != arrayEnd(state.Log) {
 		bytes := logOverhead + logEntryBytes*int64(cap(state.Log))
-		s.bytes.Add(bytes - l.bytes)
+		p.store.bytes.Add(bytes - l.bytes)
 		l.bytes = bytes
 	}
 	l.baseSum = state.Part
@@ -43,33 +41,25 @@ func (s *Store) saveLogLocked(sh *shard, at *slot, id uint64, state *algorithm.S
 	return index
 }
 
-func (sh *shard) addLogLocked(id uint64) (index int64) {
-	if sh.logs == nil {
-		sh.logs = new([]log)
-	}
-	*sh.logs = append(*sh.logs, log{id: id})
-	return int64(len(*sh.logs) - 1)
-}
-
 // dropLogLocked removes the log of a slot, and moves the last log to its index.
 func (s *Store) dropLogLocked(sh *shard, at *slot) {
-	logs := *sh.logs
 	index := at.part()
-	last := len(logs) - 1
-	s.bytes.Add(-logs[index].bytes)
+	last := len(sh.logs) - 1
+	s.bytes.Add(-sh.logs[index].bytes)
 
-	ownerOfLast := sh.findLocked(logs[last].id)
-	if ownerOfLast.tag.class() == logged {
-		ownerOfLast.setPart(index)
+	tb := sh.table.Load()
+	ownerOfLast, t := tb.find(sh.logs[last].id)
+	if t.class() == Logged {
+		tb.slots[ownerOfLast].setPart(index)
 	}
-	logs[index] = logs[last]
-	*sh.logs = slices.Delete(logs, last, last+1)
+	sh.logs[index] = sh.logs[last]
+	sh.logs = slices.Delete(sh.logs, last, last+1)
 }
 
 // shrinkLogsLocked lets go of a list that is mostly unused.
 func (sh *shard) shrinkLogsLocked() {
-	if sh.logs != nil && len(*sh.logs) < cap(*sh.logs)*3/5 {
-		*sh.logs = slices.Clone(*sh.logs)
+	if len(sh.logs) < cap(sh.logs)*3/5 {
+		sh.logs = slices.Clone(sh.logs)
 	}
 }
 

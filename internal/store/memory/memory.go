@@ -2,8 +2,9 @@
 // the state inline, which the garbage collector has no need to scan.
 //
 // apply.go decides a call, and takeone.go is its shortcut for a lone limit.
-// shard.go, slot.go and logs.go hold the states. reclaim.go drops those that
-// time has renewed, and evict.go those that the cap has no room for.
+// A shard has a table of slots, each with one state. reclaim.go drops the states
+// that time has renewed, and evict.go those that the cap has no room for.
+// records.go gives states out to be saved, and takes them back.
 //
 // A function whose name ends in Locked needs the mutex of its shard.
 package memory
@@ -23,7 +24,8 @@ const (
 	// MinBytes is the smallest cap.
 	MinBytes = 1 << 20
 
-	shardCount = 64
+	// Shards is the number of parts that a store is divided into.
+	Shards = 64
 )
 
 // Options configure a Store.
@@ -33,6 +35,9 @@ type Options struct {
 	// Clock replaces the system clock. Idle states are then reclaimed only as
 	// new ones need room, and the clock is read only during calls.
 	Clock func() time.Time
+	// HashKey makes a store whose states can be saved. It hashes keys with that
+	// secret, and keeps each changed state until AppendUnsaved has given it out.
+	HashKey *HashKey
 }
 
 // Store keeps hashes in place of keys, so a long key costs no more than a short
@@ -43,12 +48,15 @@ type Options struct {
 //
 // It implements store.Store, and needs no closing.
 type Store struct {
-	shards   [shardCount]shard // first, so that each starts a cache line
+	shards   [Shards]shard
 	seed     maphash.Seed
-	lockRank uint64 // the order in which the shards of several stores are locked
+	hashKey  *HashKey    // replaces seed, if set
+	tracking atomic.Bool // changed states are marked as unsaved
+	lockRank uint64      // the order in which the shards of several stores are locked
 	maxBytes int64
 	clock    clock
 
+	rules        ruleNumbers
 	bytes        atomic.Int64
 	evicted      atomic.Int64
 	sweepPending atomic.Bool // a timer will call sweepIdle
@@ -59,10 +67,17 @@ type Store struct {
 func New(o Options) *Store {
 	s := &Store{
 		seed:     maphash.MakeSeed(),
+		hashKey:  o.HashKey,
+		rules:    ruleNumbers{numbers: map[uint32]ruleNumber{}},
 		lockRank: rand.Uint64(),
 		maxBytes: max(cmp.Or(o.MaxBytes, DefaultMaxBytes), MinBytes),
 	}
 	s.clock.start(o.Clock)
+	s.tracking.Store(o.HashKey != nil)
+	noSlots := newTable(0)
+	for i := range s.shards {
+		s.shards[i].table.Store(noSlots)
+	}
 	return s
 }
 
@@ -85,14 +100,21 @@ func (s *Store) Stats() Stats {
 // Now is the store's time in Unix microseconds.
 func (s *Store) Now() int64 { return s.clock.now() }
 
+// MaxBytes is the cap on the memory held for state.
+func (s *Store) MaxBytes() int64 { return s.maxBytes }
+
 func (s *Store) hash(key string) uint64 {
+	if s.hashKey != nil {
+		return sipHash(s.hashKey, key)
+	}
 	return maphash.String(s.seed, key)
 }
 
 // shardOf goes by the key alone, so that the stacked limits of one key need
 // one mutex.
-func (s *Store) shardOf(keyHash uint64) *shard {
-	return &s.shards[keyHash%shardCount]
+func (s *Store) shardOf(keyHash uint64) shardRef {
+	index := keyHash % Shards
+	return shardRef{store: s, shard: &s.shards[index], index: index}
 }
 
 // eachShard calls visit with one shard locked at a time.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/internal/store/storetest"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 func TestSuite(t *testing.T) {
@@ -101,7 +103,7 @@ func TestALogKeepsItsOwnTimesWhileOthersComeAndGo(t *testing.T) {
 	}
 }
 
-func TestAFloodAtTheCapFreesNoSpentQuotaAndNoSlot(t *testing.T) {
+func TestWithinARuleTheLeastUsedKeysAreEvicted(t *testing.T) {
 	for _, kind := range []algorithm.Kind{algorithm.TokenBucket, algorithm.FixedWindow, algorithm.SlidingLog} {
 		s := memory.New(memory.Options{MaxBytes: memory.MinBytes, Clock: stopped})
 		l, slots := limit(t, 10, time.Hour, kind), limit(t, 1000, 0, algorithm.Concurrent)
@@ -224,5 +226,107 @@ func TestCallsAcrossStoresInAnyOrderAreAtomic(t *testing.T) {
 	wg.Wait()
 	if first, second := take(stores[0], l, "key", 0).Remaining, take(stores[1], l, "key", 0).Remaining; first != 0 || second != 1500 {
 		t.Errorf("got %d and %d left, want 0 and 1500", first, second)
+	}
+}
+
+func TestOneRulesFloodErasesNoQuotaOfAnother(t *testing.T) {
+	for _, floodKind := range []algorithm.Kind{algorithm.FixedWindow, algorithm.TokenBucket, algorithm.SlidingLog} {
+		// The second number is close to half of what the store can hold.
+		for _, clients := range []int{100, 10_000} {
+			s := memory.New(memory.Options{MaxBytes: memory.MinBytes, Clock: stopped})
+			quota := assert.Must(store.NewLimit("quota", algorithm.Spec{N: 1000, Calendar: algorithm.Month}))
+			signup := assert.Must(store.NewLimit("signup", algorithm.Spec{N: 1, Period: 24 * time.Hour, Kind: floodKind}))
+			spent := func(client int) int64 { return int64(1000 - client%1000) }
+			for i := range clients {
+				take(s, quota, strconv.Itoa(i), spent(i))
+			}
+			for i := range 100_000 {
+				take(s, signup, strconv.Itoa(i), 1)
+			}
+			forgotten := 0
+			for i := range clients {
+				if s.InUse(quota, strconv.Itoa(i)) != spent(i) {
+					forgotten++
+				}
+			}
+			stats := s.Stats()
+			if forgotten > 0 || stats.Evicted < 50_000 || stats.Bytes > memory.MinBytes {
+				t.Errorf("%s: %d of %d quotas were forgotten, with %+v", floodKind, forgotten, clients, stats)
+			}
+		}
+	}
+}
+
+func TestManyRulesOfOneSizeStayWithinTheCap(t *testing.T) {
+	s := memory.New(memory.Options{MaxBytes: memory.MinBytes, Clock: stopped})
+	var rules []*store.Limit
+	for i := range 200 {
+		rules = append(rules, assert.Must(store.NewLimit(strconv.Itoa(i), algorithm.Spec{N: 1, Period: time.Hour})))
+	}
+	for i := range 100_000 {
+		s.TakeOne(rules[i%len(rules)], strconv.Itoa(i), 1, false)
+		if i%1000 == 0 && s.Stats().Bytes > memory.MinBytes {
+			t.Fatalf("after %d keys: %+v", i, s.Stats())
+		}
+	}
+	if stats := s.Stats(); stats.Bytes < memory.MinBytes/2 {
+		t.Errorf("got %+v, want most of the cap in use", stats)
+	}
+}
+
+// The shortcut locks only its slot, while other calls grow the table, sweep it
+// and move that slot.
+func TestNoChargeIsLostWhileStatesMove(t *testing.T) {
+	var micros atomic.Int64
+	micros.Store(stopped().UnixMicro())
+	s := memory.New(memory.Options{Clock: func() time.Time { return time.UnixMicro(micros.Load()) }})
+	counted := limit(t, 1e9, 24*time.Hour, algorithm.FixedWindow)
+	passing := limit(t, 1, time.Millisecond, algorithm.GCRA)
+	const keys, rounds, callers = 200, 150, 4
+
+	var wg sync.WaitGroup
+	for caller := range callers {
+		wg.Go(func() {
+			for i := range keys * rounds {
+				key := strconv.Itoa(i % keys)
+				if caller == 0 {
+					take(s, counted, key, 1)
+				} else {
+					s.TakeOne(counted, key, 1, false)
+				}
+				micros.Add(1)
+				s.TakeOne(passing, strconv.Itoa(callers*i+caller), 1, false)
+			}
+		})
+	}
+	wg.Wait()
+	for i := range keys {
+		assert.Equal(t, "charged", s.InUse(counted, strconv.Itoa(i)), rounds*callers)
+	}
+}
+
+func TestEntriesWhoseHashesCollideDoNotHang(t *testing.T) {
+	s := memory.New(memory.Options{Clock: stopped})
+	l := limit(t, 10, time.Hour, algorithm.TokenBucket)
+	for range 2 {
+		s.ApplyHere(store.Take, 0, []store.Entry{{Limit: l, Key: "key", Cost: 1, Need: 1}, {Limit: l, Key: "key", Cost: 1, Need: 1}})
+	}
+	assert.Equal(t, "in use", s.InUse(l, "key"), 2)
+}
+
+func TestSetInUseReplacesAState(t *testing.T) {
+	for kind := algorithm.TokenBucket; kind < algorithm.Concurrent; kind++ {
+		now := stopped()
+		s := memory.New(memory.Options{Clock: func() time.Time { return now }})
+		l := limit(t, 10, time.Hour, kind)
+		assert.Equal(t, "at first", s.InUse(l, "key"), 0)
+		take(s, l, "key", 7)
+		for _, n := range []int64{3, 25, 0, 10} {
+			s.SetInUse(l, "key", n)
+			assert.Equal(t, kind.String(), s.InUse(l, "key"), n)
+		}
+		assert.Equal(t, "outcome", take(s, l, "key", 1).Outcome, store.Refused)
+		now = now.Add(2 * time.Hour)
+		assert.Equal(t, "two periods later", s.InUse(l, "key"), 0)
 	}
 }

@@ -3,15 +3,13 @@ package memory
 import (
 	"time"
 	"weak"
-
-	"github.com/sluice/sluice/internal/algorithm"
 )
 
 const (
-	// A table is rebuilt 70% full and grows at 85%: 38 to 46 bytes a state.
+	// A table is rebuilt 70% full and grows at 85%: 40 to 49 bytes a state.
 	rebuiltLoad = 70
 	maxLoad     = 85
-	stateBytes  = slotBytes*100/rebuiltLoad + 1
+	stateBytes  = tableBytesPerSlot*100/rebuiltLoad + 1
 	// Up to smallTable states, and far below the cap, a table is kept between a
 	// quarter and half full, where searches are shortest.
 	smallTable = 1024
@@ -34,7 +32,7 @@ func (s *Store) makeRoomLocked(sh *shard, n int, allowed growth) bool {
 		return true
 	}
 	size, maxCount := s.sizeFor(sh.count + n)
-	addedBytes := int64(size-len(sh.slots)) * slotBytes
+	addedBytes := int64(size-len(sh.table.Load().slots)) * tableBytesPerSlot
 	if allowed == withinCap && s.bytes.Load()+addedBytes > s.maxBytes {
 		return false
 	}
@@ -49,7 +47,7 @@ func (s *Store) sizeFor(count int) (size, maxCount int) {
 	if count == 0 {
 		return 0, 0
 	}
-	sparseBytes := int64(4*count) * slotBytes * shardCount
+	sparseBytes := int64(4*count) * tableBytesPerSlot * Shards
 	if count <= smallTable && s.bytes.Load()+sparseBytes < s.maxBytes/8 {
 		return 4 * count, 2 * count
 	}
@@ -58,46 +56,31 @@ func (s *Store) sizeFor(count int) (size, maxCount int) {
 }
 
 func (s *Store) resizeLocked(sh *shard, size, maxCount int) {
-	old := sh.slots
-	sh.slots = make([]slot, size)
-	sh.maxCount = maxCount
-	s.bytes.Add(int64(size-len(old)) * slotBytes)
-	for i := range old {
-		if !old[i].isEmpty() {
-			*sh.findLocked(old[i].tag.id()) = old[i]
+	old := sh.table.Load()
+	tb := newTable(size)
+	for from := range old.slots {
+		if t := old.slots[from].peek(); t != empty {
+			to, _ := tb.find(t.id())
+			tb.move(to, old, from)
 		}
 	}
+	sh.table.Store(tb)
+	sh.maxCount = maxCount
+	s.bytes.Add(int64(size-len(old.slots)) * tableBytesPerSlot)
 	sh.shrinkLogsLocked()
 }
 
-// sweepLocked drops the states that are fresh at now.
+// sweepLocked drops the states that are fresh at now. One that is unsaved stays,
+// or its earlier record would come back after a restart.
 func (s *Store) sweepLocked(sh *shard, now int64) {
-	if now < sh.firstFresh {
+	if now < sh.firstFresh.Load() {
 		return
 	}
-	s.dropLocked(sh, func(at *slot) bool {
-		_, fresh := at.times()
-		return fresh <= now
+	tracking := s.tracking.Load()
+	s.eachStateLocked(sh, func(st stored) bool {
+		_, fresh := st.times()
+		return fresh > now || (tracking && st.tag.has(unsaved))
 	})
-}
-
-// dropLocked drops the states for which unwanted is true.
-func (s *Store) dropLocked(sh *shard, unwanted func(*slot) bool) {
-	sh.firstFresh = algorithm.Never
-	for i := range sh.slots {
-		at := &sh.slots[i]
-		// A removal may move another state into this slot.
-		for !at.isEmpty() && unwanted(at) {
-			if at.tag.class() == logged {
-				s.dropLogLocked(sh, at)
-			}
-			sh.removeLocked(i)
-		}
-		if !at.isEmpty() {
-			_, fresh := at.times()
-			sh.firstFresh = min(sh.firstFresh, fresh)
-		}
-	}
 }
 
 // scheduleSweep calls sweepIdle after delay, unless a call is pending. The timer
@@ -121,7 +104,7 @@ func (s *Store) sweepIdle() {
 	s.eachShard(func(sh *shard) {
 		s.sweepLocked(sh, s.clock.now())
 		size, maxCount := s.sizeFor(sh.count)
-		if size == 0 || size < len(sh.slots)/2 {
+		if size == 0 || size < len(sh.table.Load().slots)/2 {
 			s.resizeLocked(sh, size, maxCount)
 		}
 	})

@@ -1,93 +1,177 @@
 package memory
 
 import (
-	"math/bits"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/store"
 )
 
-// shard is an open-addressed table with linear probing. It leaves part of its
-// slots empty, so that most lookups touch one cache line. Calls only add and
-// overwrite; sweeps remove.
+// shard is a 64th of the store, so that growing or sweeping a table holds up
+// only that many of the keys.
+//
+// Changing a state in place needs only the lock of its slot. Adding, moving and
+// removing states, and holding more than one slot, need the mutex as well.
 type shard struct {
+	table atomic.Pointer[table] // never nil
+	// firstFresh is when the next sweep can find something to drop.
+	firstFresh atomic.Int64
+	hasUnsaved atomic.Bool
+
 	mu       sync.Mutex
-	slots    []slot
 	count    int
-	maxCount int // count stays at or below it, and it below len(slots)
-	// firstFresh is no later than the time at which any state is fresh. A sweep
-	// before it would find nothing.
-	firstFresh int64
-	logs       *[]log // a pointer, so that the shard fills exactly one cache line
+	maxCount int // count stays at or below it, and it below the table's size
+	logs     []log
 }
 
-// home is the index at which the search for id starts.
-func (sh *shard) home(id uint64) int {
-	i, _ := bits.Mul64(id, uint64(len(sh.slots)))
-	return int(i)
+// shardRef names a shard among those of several stores.
+type shardRef struct {
+	store *Store
+	shard *shard
+	index uint64
 }
 
-// findLocked returns the slot of id, or the empty one where it belongs.
-func (sh *shard) findLocked(id uint64) *slot {
-	slots := sh.slots
-	for i := sh.home(id); ; i++ {
-		if i == len(slots) {
-			i = 0
-		}
-		at := &slots[i]
-		if at.tag.id() == id || at.isEmpty() {
-			return at
-		}
+// place is where a state lives, or would.
+type place struct {
+	shardRef
+	id uint64
+	// repeated says that an earlier entry of the call has the same id, by a
+	// collision of hashes. Only that one is stored: a slot cannot be locked twice.
+	repeated bool
+
+	// slot is set while the state's slot is locked, and tag is what it had then.
+	slot *slot
+	tag  tag
+}
+
+func (s *Store) placeOf(keyHash uint64, l *store.Limit) place {
+	return place{shardRef: s.shardOf(keyHash), id: stateID(keyHash, l)}
+}
+
+// lockSlotLocked locks the state's slot, if it has one.
+func (p *place) lockSlotLocked() {
+	tb := p.shard.table.Load()
+	if len(tb.slots) == 0 {
+		return
+	}
+	i, t := tb.find(p.id)
+	if t != empty {
+		p.slot = &tb.slots[i]
+		p.tag = p.slot.lock()
 	}
 }
 
-func (sh *shard) putLocked(at *slot, t tag, state *algorithm.State) {
-	if at.isEmpty() {
-		sh.count++
-	}
-	if state.Fresh < sh.firstFresh {
-		sh.firstFresh = state.Fresh
-	}
-	at.tag = t
-	at.pack(state)
+// addSlotLocked gives a state that has no slot a locked one, with the zero state.
+// The shard must have room.
+func (p *place) addSlotLocked(scopeID uint32) {
+	tb := p.shard.table.Load()
+	i, _ := tb.find(p.id)
+	tb.rules[i] = p.store.rules.number(scopeID)
+	p.slot = &tb.slots[i]
+	p.slot.packed = packed{}
+	p.slot.tag.Store(p.id | uint64(locked))
+	p.shard.count++
 }
 
-func (sh *shard) loadLocked(id uint64, state *algorithm.State) {
-	at := sh.findLocked(id)
+// unlockSlot leaves the state as it was.
+func (p *place) unlockSlot() {
+	if p.slot != nil {
+		p.slot.unlock(p.tag)
+	}
+}
+
+// loadLocked follows lockSlotLocked. It leaves state alone if none is stored.
+func (p *place) loadLocked(state *algorithm.State) {
+	if p.slot != nil {
+		p.shard.readLocked(p.slot, p.tag, state)
+	}
+}
+
+// saveLocked follows lockSlotLocked. It stores a state of l, and unlocks the slot.
+func (p *place) saveLocked(l *store.Limit, state *algorithm.State) {
+	if p.slot == nil && state.Fresh <= state.Last {
+		return
+	}
+	fullness := l.Fullness(l.InUse(state), maxFullness)
+	t := newTag(p.id, fullness, classOf(l.Kind)) | p.store.unsavedFlag(l)
+	p.writeLocked(t, l.ScopeID, state)
+}
+
+// writeLocked is saveLocked for a state whose tag is known.
+func (p *place) writeLocked(t tag, scopeID uint32, state *algorithm.State) {
+	if p.slot == nil {
+		p.addSlotLocked(scopeID)
+	}
+	if t.class() == Logged {
+		head := *state
+		head.Part = p.saveLogLocked(state)
+		p.slot.pack(&head)
+	} else {
+		p.slot.pack(state)
+	}
+	p.slot.unlock(t)
+	p.shard.noteFresh(state.Fresh)
+	p.shard.noteUnsaved(t)
+}
+
+// readLocked gives the whole state of a locked slot. It shares the array of its Log.
+func (sh *shard) readLocked(at *slot, t tag, state *algorithm.State) {
 	at.unpack(state)
-	if at.tag.class() == logged {
-		l := sh.logLocked(at)
+	if t.class() == Logged {
+		l := &sh.logs[at.part()]
 		state.Part = l.baseSum
 		state.Log = l.entries
 	}
 }
 
-func (s *Store) saveLocked(sh *shard, id uint64, l *store.Limit, state *algorithm.State) {
-	at := sh.findLocked(id)
-	if at.isEmpty() && state.Fresh <= state.Last {
-		return
-	}
-	if l.Kind == algorithm.SlidingLog {
-		state.Part = s.saveLogLocked(sh, at, id, state)
-	}
-	fullness := l.Fullness(l.InUse(state), maxFullness)
-	sh.putLocked(at, newTag(id, fullness, l.Kind), state)
-}
-
-// removeLocked empties slot gap, and moves later slots back so that no search
-// stops short of them.
-func (sh *shard) removeLocked(gap int) {
-	size := len(sh.slots)
-	distance := func(from, to int) int { return (to - from + size) % size }
-	for i := (gap + 1) % size; !sh.slots[i].isEmpty(); i = (i + 1) % size {
-		home := sh.home(sh.slots[i].tag.id())
-		searchCrossesGap := distance(home, i) >= distance(gap, i)
-		if searchCrossesGap {
-			sh.slots[gap] = sh.slots[i]
-			gap = i
+// noteFresh tells the next sweep of a state that is fresh at the given time.
+func (sh *shard) noteFresh(fresh int64) {
+	for {
+		first := sh.firstFresh.Load()
+		if first <= fresh || sh.firstFresh.CompareAndSwap(first, fresh) {
+			return
 		}
 	}
-	sh.slots[gap] = slot{}
-	sh.count--
+}
+
+// noteUnsaved follows the write of t. It reads before it writes, so that the
+// shard's cache line stays shared among processors.
+func (sh *shard) noteUnsaved(t tag) {
+	if t.has(unsaved) && !sh.hasUnsaved.Load() {
+		sh.hasUnsaved.Store(true)
+	}
+}
+
+// stored is a state as a walk over a shard meets it. Its slot is locked.
+type stored struct {
+	*slot
+	tag  tag
+	rule ruleNumber
+}
+
+// eachStateLocked calls visit for every state, and removes those for which it
+// returns false. A state that is kept may be visited twice.
+func (s *Store) eachStateLocked(sh *shard, visit func(stored) (keep bool)) {
+	tb := sh.table.Load()
+	firstFresh := int64(algorithm.Never)
+	for i := range tb.slots {
+		at := &tb.slots[i]
+		// A removal may move another state into this slot.
+		for at.peek() != empty {
+			t := at.lock()
+			if visit(stored{slot: at, tag: t, rule: tb.rules[i]}) {
+				_, fresh := at.times()
+				firstFresh = min(firstFresh, fresh)
+				at.unlock(t)
+				break
+			}
+			if t.class() == Logged {
+				s.dropLogLocked(sh, at)
+			}
+			tb.remove(i)
+			sh.count--
+		}
+	}
+	sh.firstFresh.Store(firstFresh)
 }

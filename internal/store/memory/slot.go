@@ -1,21 +1,60 @@
 package memory
 
 import (
+	"runtime"
+	"sync/atomic"
+
 	"github.com/sluice/sluice/internal/algorithm"
-	"github.com/sluice/sluice/internal/store"
 )
 
-// slot packs its fields by the bit, which costs a few shifts at each use. In
-// return a state takes 32 bytes, and never straddles a cache line.
+// slot is one state with a spin lock, so nothing that blocks may be done while
+// it is locked. In return the lock is one bit, in the cache line that a decision
+// has to write anyway, and decisions on different keys share no written memory.
+//
+// Its tag may be read at any time. Everything else needs the lock.
 type slot struct {
-	tag tag
-	// Used, Part, Last and the span from Last to Fresh, end to end.
+	tag atomic.Uint64
+	packed
+}
+
+const slotBytes = 32
+
+func (s *slot) peek() tag { return tag(s.tag.Load()) }
+
+// tryLock locks the slot if its tag is still seen, and that is an unlocked state.
+func (s *slot) tryLock(seen tag) bool {
+	if seen == empty || seen.has(locked) {
+		return false
+	}
+	return s.tag.CompareAndSwap(uint64(seen), uint64(seen|locked))
+}
+
+// lock waits for a slot that is not empty, and returns the tag that it had. The
+// caller holds the shard's mutex, so only one goroutine spins on a slot.
+func (s *slot) lock() tag {
+	const spinsBeforeYielding = 100
+	for spins := 0; ; spins++ {
+		t := s.peek()
+		if s.tryLock(t) {
+			return t
+		}
+		if spins > spinsBeforeYielding {
+			runtime.Gosched()
+		}
+	}
+}
+
+// unlock gives the slot the tag t.
+func (s *slot) unlock(t tag) { s.tag.Store(uint64(t)) }
+
+// packed costs a few shifts at each use. In return a slot takes 32 bytes, and
+// never straddles a cache line. It has a state's Used, Part, Last and the span
+// from Last to Fresh, end to end.
+type packed struct {
 	low, middle, high uint64
 }
 
 const (
-	slotBytes = 32
-
 	usedBits = 44
 	partBits = 45
 	lastBits = 52
@@ -30,86 +69,36 @@ const (
 	neverSpan = 1<<spanBits - 1
 )
 
-// tag says whose state a slot holds, and what eviction needs to know of it. It
-// has 52 bits of id, 10 of fullness and 2 of class, and is 0 in an empty slot.
-type tag uint64
-
-const (
-	classBits = 2
-	classMask = 1<<classBits - 1
-	// maxFullness is the fullness of a state that has used its whole capacity.
-	maxFullness = 1<<10 - 1
-	idMask      = ^uint64(maxFullness<<classBits | classMask)
-)
-
-// class says how a state's use changes with time.
-type class uint8
-
-const (
-	draining class = iota + 1 // it falls steadily until the state is fresh
-	constant                  // it stays until the state is fresh
-	logged                    // like constant, with the rest of the state in shard.logs
-)
-
-// stateID tells the state of one key and limit from the others of its shard.
-func stateID(keyHash uint64, l *store.Limit) uint64 {
-	return (keyHash ^ l.ID) & idMask
-}
-
-func newTag(id uint64, fullness int64, kind algorithm.Kind) tag {
-	return tag(id) | tag(fullness)<<classBits | tag(classOf(kind))
-}
-
-func classOf(kind algorithm.Kind) class {
-	switch kind {
-	case algorithm.FixedWindow:
-		return constant
-	case algorithm.SlidingLog:
-		return logged
-	default:
-		return draining
-	}
-}
-
-func (t tag) id() uint64   { return uint64(t) & idMask }
-func (t tag) class() class { return class(t & classMask) }
-
-// fullness is the share of the capacity that was in use at the last write.
-func (t tag) fullness() int { return int(t >> classBits & maxFullness) }
-
-func (s *slot) isEmpty() bool { return s.tag == 0 }
-
-func (s *slot) pack(state *algorithm.State) {
+func (p *packed) pack(state *algorithm.State) {
 	part := uint64(state.Part)
 	last := uint64(state.Last)
 	span := uint64(min(state.Fresh-state.Last, neverSpan))
-	s.low = uint64(state.Used) | part<<usedBits
-	s.middle = part>>partBitsInLow | last<<partBitsInMiddle
-	s.high = last>>lastBitsInMiddle | span<<lastBitsInHigh
+	p.low = uint64(state.Used) | part<<usedBits
+	p.middle = part>>partBitsInLow | last<<partBitsInMiddle
+	p.high = last>>lastBitsInMiddle | span<<lastBitsInHigh
 }
 
-// unpack gives the zero state for an empty slot.
-func (s *slot) unpack(state *algorithm.State) {
-	state.Used = int64(s.low & (1<<usedBits - 1))
-	state.Part = s.part()
-	state.Last, state.Fresh = s.times()
+func (p *packed) unpack(state *algorithm.State) {
+	state.Used = int64(p.low & (1<<usedBits - 1))
+	state.Part = p.part()
+	state.Last, state.Fresh = p.times()
 }
 
-func (s *slot) part() int64 {
-	part := s.low>>usedBits | s.middle<<partBitsInLow
+func (p *packed) part() int64 {
+	part := p.low>>usedBits | p.middle<<partBitsInLow
 	return int64(part & (1<<partBits - 1))
 }
 
-func (s *slot) setPart(part int64) {
+func (p *packed) setPart(part int64) {
 	var state algorithm.State
-	s.unpack(&state)
+	p.unpack(&state)
 	state.Part = part
-	s.pack(&state)
+	p.pack(&state)
 }
 
-func (s *slot) times() (last, fresh int64) {
-	last = int64((s.middle>>partBitsInMiddle | s.high<<lastBitsInMiddle) & (1<<lastBits - 1))
-	span := int64(s.high >> lastBitsInHigh)
+func (p *packed) times() (last, fresh int64) {
+	last = int64((p.middle>>partBitsInMiddle | p.high<<lastBitsInMiddle) & (1<<lastBits - 1))
+	span := int64(p.high >> lastBitsInHigh)
 	if span == neverSpan {
 		return last, algorithm.Never
 	}

@@ -26,27 +26,28 @@ func (s *Store) TakeOne(l *store.Limit, key string, cost int64, withNext bool) T
 	// The clock is slow, and reading it first overlaps it with the lookup.
 	now := s.clock.now()
 	keyHash := s.hash(key)
-	sh := s.shardOf(keyHash)
+	sh := s.shardOf(keyHash).shard
 	id := stateID(keyHash, l)
 
-	sh.mu.Lock()
-	if sh.count >= sh.maxCount {
-		sh.mu.Unlock()
-		lockWithRoom([]place{{store: s, shard: sh}}, 1)
+	at, before := sh.table.Load().tryLock(id)
+	if at == nil {
+		at, before = s.lockOrAdd(keyHash, l)
 	}
-	at := sh.findLocked(id)
 	var state algorithm.State
 	at.unpack(&state)
-	if now < state.Last || at.isEmpty() {
+	if now < state.Last || before == empty {
 		// Another call, or a sweep, may have come between the clock and the lock.
 		now = s.clock.now()
 	}
 	wait, inUse, changed := l.Take(&state, now, cost)
+	after := before
 	if changed {
-		fullness := l.Fullness(inUse, maxFullness)
-		sh.putLocked(at, newTag(id, fullness, l.Kind), &state)
+		at.pack(&state)
+		after = newTag(id, l.Fullness(inUse, maxFullness), classOf(l.Kind)) | s.unsavedFlag(l)
 	}
-	sh.mu.Unlock()
+	at.unlock(after)
+	sh.noteFresh(state.Fresh)
+	sh.noteUnsaved(after)
 
 	taken := Taken{RetryAfter: state.FromNow(wait, now), Remaining: max(l.Capacity-inUse, 0), Reset: state.Fresh}
 	if l.Kind == algorithm.LeakyBucket {
@@ -56,4 +57,17 @@ func (s *Store) TakeOne(l *store.Limit, key string, cost int64, withNext bool) T
 		taken.Next = state.FromNow(l.Next(&state, taken.Remaining, 0), now)
 	}
 	return taken
+}
+
+// lockOrAdd locks the slot of a state that is new, or that another call is
+// using. For a new one the tag is empty, and the caller has to store a state.
+func (s *Store) lockOrAdd(keyHash uint64, l *store.Limit) (*slot, tag) {
+	p := s.placeOf(keyHash, l)
+	lockWithRoom([]shardRef{p.shardRef}, 1)
+	p.lockSlotLocked()
+	if p.slot == nil {
+		p.addSlotLocked(l.ScopeID)
+	}
+	p.shard.mu.Unlock()
+	return p.slot, p.tag
 }
