@@ -51,6 +51,12 @@ func contenders() []contender {
 	return []contender{
 		{"sluice-token-bucket", own(sluice.TokenBucket)},
 		{"sluice-gcra", own(sluice.GCRA)},
+		{"sluice-file", func(b *testing.B, perHour, burst int) allowFunc {
+			store := openFileStore(b, b.TempDir())
+			lim, err := sluice.New("bench", sluice.PerHour(int64(perHour)).Burst(int64(burst)), sluice.WithStore(store))
+			assert.NoError(b, err)
+			return func(key string) bool { d, _ := lim.Allow(ctx, key); return d.Allowed }
+		}},
 		{"x-time-rate", func(_ *testing.B, perHour, burst int) allowFunc {
 			var limiters sync.Map
 			return func(key string) bool {

@@ -19,6 +19,7 @@ type Backend struct {
 	// backends can be charged together.
 	private bool
 	waiters waiters
+	resets  resetLog
 }
 
 // NewBackend keeps state in remote, and in local while remote fails. With no

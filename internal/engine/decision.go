@@ -57,6 +57,9 @@ type Item struct {
 	Next       time.Duration // until Remaining grows; 0 when the limit is full
 	Reset      time.Time     // when the limit is full again
 
+	// resets is the count of the backend's resets before the call.
+	resets uint64
+
 	index   int   // in Limiter.limits
 	ticket  int64 // names the charge in a refund
 	charged bool  // the store took Cost

@@ -82,7 +82,10 @@ func (d *Decision) makeEntries(v *verb, charges []Charge, entries []store.Entry)
 				leakyBuckets++
 			}
 			entries = append(entries, store.Entry{Limit: limit, Key: charge.Key, Cost: cost, Need: need, Group: group})
-			d.Items = append(d.Items, Item{Limiter: limiter, Limit: limit, Key: charge.Key, Charge: chargeIndex, Shadow: limiter.shadow, index: index})
+			d.Items = append(d.Items, Item{
+				Limiter: limiter, Limit: limit, Key: charge.Key, Charge: chargeIndex, Shadow: limiter.shadow,
+				index: index, resets: limiter.backend.resets.count.Load(),
+			})
 		}
 	}
 

@@ -17,6 +17,10 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 			entries = append(entries, store.Entry{Limit: limit, Key: key})
 		}
 	}
+	// Note it on both sides, for the charges that are made while it is under way.
+	l.backend.resets.note(entries)
+	defer l.backend.resets.note(entries)
+
 	defer l.backend.waiters.wake(l.name, key)
 	l.backend.local.ApplyHere(store.Reset, 0, entries)
 	if !l.backend.Shared() || len(entries) == 0 {

@@ -119,6 +119,9 @@ func (r *Reservation) end(ctx context.Context, finalCost func(*Item) int64) erro
 		if item.Limit.Kind != algorithm.Concurrent {
 			change = finalCost(item) - item.Cost
 		}
+		if change < 0 && item.returnedByReset() {
+			continue
+		}
 		if change != 0 {
 			entries = append(entries, store.Entry{Limit: item.Limit, Key: item.Key, Cost: change, At: item.ticket})
 			items = append(items, item)

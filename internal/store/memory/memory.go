@@ -59,6 +59,8 @@ type Store struct {
 	rules        ruleNumbers
 	bytes        atomic.Int64
 	evicted      atomic.Int64
+	saveFailures atomic.Int64
+	saveFailing  atomic.Bool
 	sweepPending atomic.Bool // a timer will call sweepIdle
 	evicting     sync.Mutex
 }
@@ -86,11 +88,21 @@ type Stats struct {
 	Keys    int64 // states held: one for each limit of a key
 	Bytes   int64
 	Evicted int64 // states dropped at the cap before they were fresh
+
+	Saved        bool  // the store's states are being saved
+	SaveFailures int64 // the attempts to save them that failed
+	SaveFailing  bool  // the latest changes may be unsaved because of one
 }
 
 // Stats returns the current figures.
 func (s *Store) Stats() Stats {
-	stats := Stats{Bytes: s.bytes.Load(), Evicted: s.evicted.Load()}
+	stats := Stats{
+		Bytes:        s.bytes.Load(),
+		Evicted:      s.evicted.Load(),
+		Saved:        s.tracking.Load(),
+		SaveFailures: s.saveFailures.Load(),
+		SaveFailing:  s.saveFailing.Load(),
+	}
 	s.eachShard(func(sh *shard) {
 		stats.Keys += int64(sh.count)
 	})

@@ -24,6 +24,12 @@ func TestSuite(t *testing.T) {
 	})
 }
 
+func TestSuiteWithAHashKey(t *testing.T) {
+	storetest.Run(t, func(_ *testing.T, clock func() time.Time) store.Store {
+		return memory.New(memory.Options{Clock: clock, HashKey: &memory.HashKey{1}})
+	})
+}
+
 func limit(t *testing.T, n int64, period time.Duration, kind algorithm.Kind) *store.Limit {
 	t.Helper()
 	l, err := store.NewLimit("test", algorithm.Spec{N: n, Period: period, Kind: kind})

@@ -3,6 +3,8 @@ package memory
 import (
 	"time"
 	"weak"
+
+	"github.com/sluice/sluice/internal/algorithm"
 )
 
 const (
@@ -101,16 +103,21 @@ func (s *Store) scheduleSweep(delay time.Duration) {
 func (s *Store) sweepIdle() {
 	start := time.Now()
 	s.sweepPending.Store(false)
+	firstFresh := int64(algorithm.Never)
 	s.eachShard(func(sh *shard) {
 		s.sweepLocked(sh, s.clock.now())
 		size, maxCount := s.sizeFor(sh.count)
 		if size == 0 || size < len(sh.table.Load().slots)/2 {
 			s.resizeLocked(sh, size, maxCount)
 		}
+		firstFresh = min(firstFresh, sh.firstFresh.Load())
 	})
-	if s.bytes.Load() > 0 {
-		// The pause keeps sweeping near 1% of a core, however large the store.
-		pause := min(100*time.Since(start), 10*time.Second)
-		s.scheduleSweep(time.Second + pause)
+	if s.bytes.Load() == 0 {
+		return
 	}
+	// The pause keeps sweeping near 1% of a core, however large the store.
+	pause := time.Second + min(100*time.Since(start), 10*time.Second)
+	// Keys that come meanwhile may be fresh sooner, so look again within a minute.
+	nothingToDrop := min(max(firstFresh-s.clock.now(), 0), time.Minute.Microseconds())
+	s.scheduleSweep(max(pause, time.Duration(nothingToDrop)*time.Microsecond))
 }

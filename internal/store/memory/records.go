@@ -35,6 +35,15 @@ func (s *Store) unsavedFlag(l *store.Limit) tag {
 // StopTracking says that AppendUnsaved will not be called again.
 func (s *Store) StopTracking() { s.tracking.Store(false) }
 
+// NoteSaveFailed puts a failure to save the store's records into its Stats.
+func (s *Store) NoteSaveFailed() {
+	s.saveFailures.Add(1)
+	s.saveFailing.Store(true)
+}
+
+// NoteSaveRecovered says that every record has been saved since the last failure.
+func (s *Store) NoteSaveRecovered() { s.saveFailing.Store(false) }
+
 // AppendUnsaved appends the states of one of the Shards that have changed since
 // the last call, for limits of a minute or more. A state that has been reset is
 // among them, since it has to replace its earlier record.

@@ -1,0 +1,53 @@
+package sluice
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/store/datadir"
+	"github.com/sluice/sluice/internal/store/file"
+	"github.com/sluice/sluice/internal/store/memory"
+)
+
+// A FileStore keeps usage in this process, and saves it in a directory so that
+// it survives a restart. No decision waits for the disk. The price is that a
+// crash loses the last second of usage, and may lose more of a limit whose
+// period is under a minute. Concurrency slots end with the process. To share
+// usage between processes, use Redis.
+type FileStore struct {
+	handle
+	close func() error
+}
+
+// OpenFileStore loads the usage saved in dir, which it makes if there is none.
+// It fails if dir cannot be written, if another process or store holds it, or
+// if its file is damaged. The store holds at most 256 MiB, as a MemoryStore does
+// by default.
+//
+// If saving fails later, as on a full disk, limiting goes on. The store logs
+// that to slog's default logger, and tries again.
+func OpenFileStore(dir string) (*FileStore, error) {
+	locked, err := datadir.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	counts, err := file.Open(locked, memory.Options{}, slog.Default())
+	if err != nil {
+		return nil, errors.Join(err, locked.Close())
+	}
+	closeBoth := func() error {
+		return errors.Join(counts.Close(), locked.Close())
+	}
+	return &FileStore{handle: engine.NewBackend(nil, counts.Memory()), close: sync.OnceValue(closeBoth)}, nil
+}
+
+// Close saves all usage and gives up the directory. Limiters that are used
+// afterwards go on counting, in memory only.
+func (s *FileStore) Close() error {
+	if s == nil || s.close == nil {
+		return nil
+	}
+	return s.close()
+}
