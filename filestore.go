@@ -1,12 +1,9 @@
 package sluice
 
 import (
-	"errors"
 	"log/slog"
-	"sync"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/store/datadir"
 	"github.com/sluice/sluice/internal/store/file"
 	"github.com/sluice/sluice/internal/store/memory"
 )
@@ -18,7 +15,7 @@ import (
 // usage between processes, use Redis.
 type FileStore struct {
 	handle
-	close func() error
+	counts *file.Store
 }
 
 // OpenFileStore loads the usage saved in dir, which it makes if there is none.
@@ -29,25 +26,18 @@ type FileStore struct {
 // If saving fails later, as on a full disk, limiting goes on. The store logs
 // that to slog's default logger, and tries again.
 func OpenFileStore(dir string) (*FileStore, error) {
-	locked, err := datadir.Open(dir)
+	counts, err := file.LockAndOpen(dir, memory.Options{}, slog.Default())
 	if err != nil {
 		return nil, err
 	}
-	counts, err := file.Open(locked, memory.Options{}, slog.Default())
-	if err != nil {
-		return nil, errors.Join(err, locked.Close())
-	}
-	closeBoth := func() error {
-		return errors.Join(counts.Close(), locked.Close())
-	}
-	return &FileStore{handle: engine.NewBackend(nil, counts.Memory()), close: sync.OnceValue(closeBoth)}, nil
+	return &FileStore{handle: engine.NewBackend(nil, counts.Memory()), counts: counts}, nil
 }
 
 // Close saves all usage and gives up the directory. Limiters that are used
 // afterwards go on counting, in memory only.
 func (s *FileStore) Close() error {
-	if s == nil || s.close == nil {
+	if s == nil || s.counts == nil {
 		return nil
 	}
-	return s.close()
+	return s.counts.Close()
 }

@@ -43,6 +43,7 @@ func settingFlags() []settingFlag {
 // serveCommand is what sluice serve was given.
 type serveCommand struct {
 	file         string
+	dataDir      string
 	reloadSocket string
 	logFormat    string
 	flags        config.Flags
@@ -66,6 +67,7 @@ func newServe() *cobra.Command {
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&c.file, "config", "", "policy `FILE`, in place of the flags that make a policy")
 	cmd.Flags().AddFlagSet(c.policyFlags)
+	cmd.Flags().StringVar(&c.dataDir, "data", "", "`DIR` for counts and records that survive a restart; it may accompany --config")
 	cmd.Flags().StringVar(&c.reloadSocket, "reload-socket", "", "`PATH` of a Unix socket to open for sluice reload")
 	cmd.Flags().StringVar(&c.logFormat, "log-format", "text", "`FORMAT` of the log: text or json")
 	return cmd
@@ -108,13 +110,16 @@ func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	p, err := servePolicy(c.file, c.flags, c.policyFlags)
+	if cmd.Flags().Changed("data") && c.dataDir == "" {
+		return usageErrorf("--data is empty; write a directory, such as --data /var/lib/sluice")
+	}
+	p, err := servePolicy(c.file, c.flags, c.policyFlags, config.Options{Serve: true, DataDir: c.dataDir})
 	if err != nil {
 		return usageError{err}
 	}
 	ctx, stop := untilStopped(cmd.Context())
 	defer stop()
-	s, err := server.Listen(ctx, p, server.Options{Log: log, Reload: hangUps})
+	s, err := server.Listen(ctx, p, server.Options{Log: log, Reload: hangUps, DataFlag: c.dataDir})
 	if err != nil {
 		return err
 	}
@@ -129,8 +134,7 @@ func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 	return s.Run(ctx)
 }
 
-func servePolicy(file string, flags config.Flags, policyFlags *pflag.FlagSet) (*config.Policy, error) {
-	options := config.Options{Serve: true}
+func servePolicy(file string, flags config.Flags, policyFlags *pflag.FlagSet, options config.Options) (*config.Policy, error) {
 	var given []string
 	policyFlags.VisitAll(func(f *pflag.Flag) {
 		if f.Changed {

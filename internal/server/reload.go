@@ -13,7 +13,7 @@ func (s *Server) ReloadNow() error {
 	var next *config.Policy
 	err := s.enforcer.Reload(func() (*config.Policy, error) {
 		var err error
-		next, err = config.Reload(s.policy, config.Options{Serve: true})
+		next, err = config.Reload(s.policy, s.loadOptions())
 		return next, err
 	})
 	if err != nil {
@@ -23,4 +23,9 @@ func (s *Server) ReloadNow() error {
 		return fmt.Errorf("the policy was reloaded, except for settings that need a restart: %s", strings.Join(keys, ", "))
 	}
 	return nil
+}
+
+// loadOptions are those with which the policy was first loaded.
+func (s *Server) loadOptions() config.Options {
+	return config.Options{Serve: true, DataDir: s.DataFlag}
 }

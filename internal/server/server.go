@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/store/datadir"
 )
 
 // Options are what a Server needs besides its policy.
@@ -27,12 +28,15 @@ type Options struct {
 	Log *slog.Logger
 	// Reload asks for the policy file to be read again. It may be nil.
 	Reload <-chan os.Signal
+	// DataFlag is the value of --data, which a reload of the policy needs again.
+	DataFlag string
 }
 
 // A Server is the listeners of one policy.
 type Server struct {
 	Options
 	policy    *config.Policy // as it was at the start; listeners keep those settings
+	dataDir   *datadir.Dir   // nil without one
 	enforcer  *rules.Enforcer
 	monitor   *admin.Monitor // nil without an admin listener, as is observer
 	observer  *sluice.Observer
@@ -50,13 +54,17 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 		s.monitor = admin.NewMonitor(unthrottled(s.Log))
 		s.observer = s.monitor.Observer()
 	}
-	err := s.openDatabase(ctx)
+	err := s.lockDataDir()
 	if err != nil {
-		return nil, errors.Join(err, s.closeDatabase())
+		return nil, err
 	}
-	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, Sinks: s.sinks(), Routes: s.buildRoutes})
+	err = s.openDatabase(ctx)
 	if err != nil {
-		return nil, errors.Join(err, s.closeDatabase())
+		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
+	}
+	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, Sinks: s.sinks(), DataDir: s.dataDir, Routes: s.buildRoutes})
+	if err != nil {
+		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
 	}
 	for _, open := range []func() error{s.openGateway, s.openDecide, s.openAdmin} {
 		if err := open(); err != nil {
@@ -92,7 +100,7 @@ func (s *Server) Run(ctx context.Context) error {
 		running.Go(func() { s.recorder.Run(background) })
 	}
 	if len(s.policy.Files) > 0 {
-		running.Go(func() { failed <- s.enforcer.Watch(background, config.Options{Serve: true}, s.Reload) })
+		running.Go(func() { failed <- s.enforcer.Watch(background, s.loadOptions(), s.Reload) })
 	}
 
 	var err error
@@ -141,7 +149,7 @@ func (s *Server) close() error {
 		_ = e.listener.Close() // already closed, if it served
 	}
 	s.transport.CloseIdleConnections()
-	return errors.Join(s.closeDatabase(), s.enforcer.Close())
+	return errors.Join(s.enforcer.Close(), s.closeDatabase(), s.unlockDataDir())
 }
 
 // warn logs what is valid in the policy but may come as a surprise.
@@ -149,13 +157,19 @@ func (s *Server) warn() {
 	for _, warning := range s.policy.Warnings {
 		s.Log.Warn(warning.String())
 	}
+	if s.policy.DataDir == "" {
+		s.warnOfQuotasInMemory()
+	}
+}
+
+func (s *Server) warnOfQuotasInMemory() {
 	for _, rule := range s.policy.Rules {
 		if s.policy.Store.URL.IsSet() && rule.Scope != config.ScopeInstance {
 			continue
 		}
 		for _, limit := range rule.AllLimits() {
 			if limit.Calendar == algorithm.Month || limit.Period >= 24*time.Hour {
-				s.Log.Warn("a quota of a day or more is kept only in memory, so a restart renews it; a Redis store would keep it",
+				s.Log.Warn("a quota of a day or more is kept only in memory, so a restart renews it; add --data DIR, or data_dir in the policy, to keep it",
 					"rule", rule.Name, "limit", limit.String())
 				break
 			}

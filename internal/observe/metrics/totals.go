@@ -48,7 +48,9 @@ func (m *Set) Totals() Totals {
 		BreakerOpen:  read(m.breakerOpen).GetGauge().GetValue() == 1,
 		ReloadFailed: read(m.policyIsCurrent).GetGauge().GetValue() == 0,
 	}
-	t.Keys, t.EvictedKeys, _ = m.keys.count()
+	keys, _ := m.keys.sum()
+	t.Keys = keys.Keys
+	t.EvictedKeys = keys.Evicted
 	for outcome, counter := range m.requests {
 		if counter != nil { // a request is never shadow-refused
 			t.Requests.ByOutcome[outcome] = countOf(counter)

@@ -23,6 +23,8 @@ type Options struct {
 	Serve bool
 	// OwnIdentity says that a Go program's function supplies the client.
 	OwnIdentity bool
+	// DataDir, if set, replaces the policy's data_dir. It is the flag --data.
+	DataDir string
 }
 
 // Load reads the policy in a file. Its error is Problems.
@@ -70,13 +72,14 @@ func (d *decoder) load() (*Policy, error) {
 
 // policy decodes and checks the root of a file, or nil if it did not parse.
 func (d *decoder) policy(root *yaml.Node) (*Policy, error) {
-	p := new(Policy)
+	p := &Policy{DataDir: Path(d.DataDir)}
 	if root != nil {
 		d.into(root, p, "the policy")
 	}
 	if d.mistakes > 0 {
 		return nil, d.ordered(d.problems)
 	}
+	d.applyDataFlag(p, root)
 	d.advise(p, root)
 	p.Warnings = d.ordered(d.warnings)
 	p.stamps = d.stamps

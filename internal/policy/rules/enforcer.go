@@ -2,6 +2,7 @@ package rules
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/identity"
+	"github.com/sluice/sluice/internal/store/datadir"
 	"github.com/sluice/sluice/internal/store/memory"
 )
 
@@ -28,8 +30,12 @@ type Options struct {
 	Sinks []observe.Sink
 	// Identify is a Go program's own way to recognise a client.
 	Identify func(*http.Request) (identity.Client, bool)
-	// Store takes the place of the store that the policy names. Its owner closes it.
+	// Store takes the place of the store and the data directory that the policy names.
+	// Its owner closes it.
 	Store engine.Handle
+	// DataDir is the policy's data directory, from a caller that has locked it
+	// and will close it. Otherwise Open locks it until Close.
+	DataDir *datadir.Dir
 	// NoMetering says that no request will be passed on, so no tokenizer is loaded.
 	NoMetering bool
 	// Routes builds the routes of a generation, before it takes effect. previous
@@ -46,6 +52,7 @@ type Enforcer struct {
 	shared     *engine.Backend
 	local      *engine.Backend // of instance rules
 	closeStore func() error
+	closeData  func() error
 
 	bodies     heldbody.Budget
 	admissions sync.Pool
@@ -61,6 +68,7 @@ func Open(ctx context.Context, p *config.Policy, options Options) (*Enforcer, er
 		options.Logger = slog.Default()
 	}
 	e := &Enforcer{options: options, started: p, closeStore: func() error { return nil }}
+	e.closeData = func() error { return nil }
 	if options.Observer != nil {
 		// This Option is the sink that makes events of Records.
 		e.sinks = append(e.sinks, sluice.WithObserver(options.Observer).(observe.Sink))
@@ -88,8 +96,9 @@ func (e *Enforcer) Memory() *memory.Store { return e.shared.Local() }
 // Backend returns where the shared rules count, for other limits to count there too.
 func (e *Enforcer) Backend() *engine.Backend { return e.shared }
 
-// Close releases the store that Open connected to.
-func (e *Enforcer) Close() error { return e.closeStore() }
+// Close releases the store that Open connected to. It then saves the counts in
+// the data directory, if there is one.
+func (e *Enforcer) Close() error { return errors.Join(e.closeStore(), e.closeData()) }
 
 // Reload puts the policy that load returns in force for requests that begin
 // from now on. Usage is kept. On an error the old policy stays. Either way the

@@ -3,30 +3,35 @@ package rules
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/policy/config"
-	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/redisstore"
 )
 
 func (e *Enforcer) openStore(ctx context.Context, cfg config.Store) error {
-	capped := memory.Options{MaxBytes: int64(cfg.MaxMemory)}
-	switch {
-	case e.options.Store != nil:
+	if e.options.Store != nil {
 		e.shared = engine.BackendOf(e.options.Store)
+		return nil
+	}
+	local, err := e.openMemory(e.started)
+	if err != nil {
+		return err
+	}
+	switch {
 	case cfg.URL.IsSet():
 		redis, err := redisstore.Open(ctx, cfg.URL.Reveal(),
 			redisstore.WithTimeout(cfg.Timeout), redisstore.WithPrefix(cmp.Or(cfg.Prefix, "sluice")),
 			redisstore.WithKeySecret(cfg.KeySecret.Reveal()),
 			redisstore.WithLogger(e.options.Logger), redisstore.WithObserver(e.options.Observer))
 		if err != nil {
-			return err
+			return errors.Join(err, e.closeData())
 		}
-		e.shared = engine.BackendOf(redis).WithLocal(memory.New(capped))
+		e.shared = engine.BackendOf(redis).WithLocal(local)
 		e.closeStore = redis.Close
 	default:
-		e.shared = engine.NewBackend(nil, memory.New(capped))
+		e.shared = engine.NewBackend(nil, local)
 	}
 	return nil
 }

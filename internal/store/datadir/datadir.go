@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -24,6 +25,9 @@ type Dir struct {
 func Open(path string) (*Dir, error) {
 	if strings.TrimSpace(path) == "" {
 		return nil, errors.New("the data directory has no name: write a path such as /var/lib/sluice")
+	}
+	if slices.Contains(strings.Split(filepath.ToSlash(path), "/"), "~") {
+		return nil, fmt.Errorf("the data directory %s has a ~, which only a shell expands: write the whole path", path)
 	}
 	// The process may change its working directory later.
 	path, err := filepath.Abs(path)

@@ -37,6 +37,7 @@ func TestADirectoryThatCannotBeWrittenSaysWhy(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	assert.NoError(t, os.WriteFile(file, nil, 0o600))
 	wantError(t, file, file, "cannot be written", "not a directory")
+	wantError(t, filepath.Join(t.TempDir(), "~", "data"), "write the whole path")
 	wantError(t, " ", "write a path")
 }
 

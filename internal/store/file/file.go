@@ -26,9 +26,10 @@ const (
 // return no decision waits for the disk, or fails with it. Do not use it for a
 // count that several processes must share.
 type Store struct {
-	saver *saver
-	stop  chan struct{}
-	done  sync.WaitGroup
+	saver  *saver
+	stop   chan struct{}
+	done   sync.WaitGroup
+	ownDir *datadir.Dir // set if Close has to give the directory up
 
 	closeOnce sync.Once
 	closeErr  error
@@ -46,6 +47,20 @@ func Open(dir *datadir.Dir, options memory.Options, log *slog.Logger) (*Store, e
 	return s, nil
 }
 
+// LockAndOpen is Open for a store that has the directory at path to itself.
+func LockAndOpen(path string, options memory.Options, log *slog.Logger) (*Store, error) {
+	dir, err := datadir.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	s, err := Open(dir, options, log)
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	s.ownDir = dir
+	return s, nil
+}
+
 // Memory is the store that decides.
 func (s *Store) Memory() *memory.Store { return s.saver.memory }
 
@@ -56,6 +71,9 @@ func (s *Store) Close() error {
 		s.done.Wait()
 		if err := s.saver.close(); err != nil {
 			s.closeErr = fmt.Errorf("the latest counts were not all saved: %w", err)
+		}
+		if s.ownDir != nil {
+			s.closeErr = errors.Join(s.closeErr, s.ownDir.Close())
 		}
 	})
 	return s.closeErr
