@@ -59,6 +59,32 @@ func TestExplain(t *testing.T) {
 	}
 }
 
+func TestExplainNamesTheRoute(t *testing.T) {
+	example := filepath.Join(testprog.Root(), "examples", "routes", "policy.yaml")
+	noUpstream := filepath.Join(t.TempDir(), "policy.yaml")
+	policy := "routes: [{match: {paths: /a}, upstream: 'http://a.test/v1'}]\nrules: [{name: closed, match: {paths: /closed}, limits: 0/s}]"
+	if err := os.WriteFile(noUpstream, []byte(policy), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ file, url, want string }{
+		{example, "/reports/7", "entry 2 of routes (line 7), to http://127.0.0.1:3001"},
+		{example, "files.example.com/reports/7", "entry 1 of routes (line 5), to http://127.0.0.1:3002"},
+		{example, "/orders", "none matches, so upstream: http://127.0.0.1:3000"},
+		{example, "/.well-known/rate-limits", ""},
+		{noUpstream, "/a", "entry 1 of routes (line 1), to http://a.test/v1"},
+		{noUpstream, "/b", "none matches and there is no upstream, so 404 NO_UPSTREAM"},
+		{noUpstream, "/closed", ""},
+	} {
+		var out strings.Builder
+		code := cli.Run(t.Context(), []string{"explain", "--config", c.file, c.url}, nil, &out, &out)
+		_, route, _ := strings.Cut(out.String(), "\nroute    ")
+		route, _, _ = strings.Cut(route, "\n")
+		if code != 0 || route != c.want {
+			t.Errorf("%s: want %q, got exit %d:\n%s", c.url, c.want, code, &out)
+		}
+	}
+}
+
 func TestTheGuideToRulesIsTrue(t *testing.T) {
 	t.Chdir(testprog.Root())
 	guide, err := os.ReadFile("docs/rules.md")

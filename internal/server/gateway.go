@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/gateway/routes"
 	"github.com/sluice/sluice/internal/gateway/upstreams"
-	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
@@ -36,33 +36,6 @@ func (s *Server) buildRoutes(g *rules.Generation, previous rules.Routes) (rules.
 	if p.HasGateway() != s.policy.HasGateway() {
 		return nil, errors.New("adding the first upstream or removing the last opens or closes a port, which needs a restart")
 	}
-	var own ownUpstream
-	if p.Upstream != nil {
-		own.proxy = gateway.New(p.Upstream, gateway.Options{
-			Transport:    s.transport,
-			Resolver:     g.Resolver,
-			PreserveHost: p.PreserveHost,
-			OnError:      g.SetCORS,
-			Log:          s.Log,
-		})
-	}
-	if len(p.Upstreams) == 0 {
-		return own, nil
-	}
-	previousRouter, _ := previous.(*upstreams.Router)
 	options := upstreams.Options{Transport: s.transport, Listen: s.policy.Listen, Observer: s.observer, Log: s.Log}
-	return upstreams.New(g, own, options, previousRouter)
-}
-
-// ownUpstream forwards to the policy's upstream, if it has one.
-type ownUpstream struct {
-	proxy *gateway.Proxy
-}
-
-func (u ownUpstream) Forward(w http.ResponseWriter, r *http.Request, _ *rules.Admission) {
-	if u.proxy == nil {
-		httpreply.WriteError(w, http.StatusNotFound, "NO_UPSTREAM", "No upstream serves this request.")
-		return
-	}
-	u.proxy.ServeHTTP(w, r)
+	return routes.New(g, options, previous)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/sluice/sluice/internal/gateway/routes"
 	"github.com/sluice/sluice/internal/gateway/upstreams"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
@@ -16,11 +17,16 @@ import (
 	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
-// ownAPI stands for the policy's upstream.
+// ownAPI is a transport that answers for own.test itself.
 type ownAPI struct{}
 
-func (ownAPI) Forward(w http.ResponseWriter, _ *http.Request, _ *rules.Admission) {
-	_, _ = w.Write([]byte("own API"))
+func (ownAPI) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Host != "own.test" {
+		return http.DefaultTransport.RoundTrip(r)
+	}
+	w := httptest.NewRecorder()
+	_, _ = w.WriteString("own API")
+	return w.Result(), nil
 }
 
 // reloadable is a gateway without a port.
@@ -31,12 +37,11 @@ type reloadable struct {
 
 func openGateway(t *testing.T, policy string) reloadable {
 	log := slog.New(slog.DiscardHandler)
-	routes := func(g *rules.Generation, previous rules.Routes) (rules.Routes, error) {
-		previousRouter, _ := previous.(*upstreams.Router)
-		return upstreams.New(g, ownAPI{}, upstreams.Options{Transport: http.DefaultTransport, Log: log}, previousRouter)
+	build := func(g *rules.Generation, previous rules.Routes) (rules.Routes, error) {
+		return routes.New(g, upstreams.Options{Transport: ownAPI{}, Log: log}, previous)
 	}
 	p := assert.Must(config.Parse("p.yaml", []byte(policy), config.Options{}))
-	return reloadable{t, assert.Must(rules.Open(t.Context(), p, rules.Options{Routes: routes, Logger: log}))}
+	return reloadable{t, assert.Must(rules.Open(t.Context(), p, rules.Options{Routes: build, Logger: log}))}
 }
 
 func (g reloadable) reload(policy string) {
@@ -69,7 +74,7 @@ func TestAQueuedRequestFinishesUnderThePolicyThatAdmittedIt(t *testing.T) {
 clients: {unknown: reject, list: [{id: ann, api_key: ann-key}]}
 rules: [{name: api, key: client, limits: [{rate: 1/m, algorithm: leaky-bucket, queue: 5}]}]`
 	synctest.Test(t, func(t *testing.T) {
-		g := openGateway(t, "upstream: http://127.0.0.1:1"+limits)
+		g := openGateway(t, "upstream: http://own.test"+limits)
 		g.chat()
 		queued := make(chan *httptest.ResponseRecorder)
 		go func() { queued <- g.chat() }()

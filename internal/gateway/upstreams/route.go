@@ -8,7 +8,6 @@ import (
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/outbound"
 	"github.com/sluice/sluice/internal/policy/config"
-	"github.com/sluice/sluice/internal/policy/match"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -16,7 +15,6 @@ import (
 type route struct {
 	config    config.Upstream
 	instances int
-	matcher   *match.Matcher
 	// spendsKey says that a target has an api_key of the operator's.
 	spendsKey bool
 	// sender holds the queues, learned limits and cache, and may outlive the generation.
@@ -25,16 +23,11 @@ type route struct {
 }
 
 func newRoute(g *rules.Generation, entry config.Upstream, options Options, previous *Router) (*route, error) {
-	matcher, err := match.Compile(entry.Match.Spec())
-	if err != nil {
-		return nil, err
-	}
 	entry.At = config.Position{} // an entry that has only moved in the file is the same
 	first := entry.Targets[0].URL
 	r := &route{
 		config:    entry,
 		instances: g.Policy.Store.Instances,
-		matcher:   matcher,
 		spendsKey: slices.ContainsFunc(entry.Targets, func(t config.Target) bool { return t.APIKey.IsSet() }),
 		// The API is someone else's, so it is not told the client's address or Host.
 		proxy: gateway.New(&url.URL{Scheme: first.Scheme, Host: first.Host}, gateway.Options{
@@ -44,6 +37,7 @@ func newRoute(g *rules.Generation, entry config.Upstream, options Options, previ
 			Log:       options.Log,
 		}),
 	}
+	var err error
 	r.sender = previous.senderOf(r)
 	if r.sender == nil {
 		r.sender, err = newSender(g, entry, options)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/httpreply"
@@ -29,17 +28,16 @@ type Options struct {
 	Log      *slog.Logger
 }
 
-// A Router sends each request to the first entry of upstreams that matches.
+// A Router forwards requests by the entries of upstreams. Package routes chooses the entry.
 type Router struct {
 	routes []*route
-	rest   rules.Routes
 	guard  *listenguard.Guard // nil beyond loopback
 }
 
-// New returns the Router of a generation, which leaves unmatched requests to
-// rest. Routes that previous had too keep their queues, learned limits and cache.
-func New(g *rules.Generation, rest rules.Routes, options Options, previous *Router) (*Router, error) {
-	router := &Router{rest: rest}
+// New returns the Router of a generation. Entries that previous had too keep
+// their queues, learned limits and cache.
+func New(g *rules.Generation, options Options, previous *Router) (*Router, error) {
+	router := new(Router)
 	if options.Listen.IsLoopback() {
 		router.guard = listenguard.Open(string(options.Listen), "")
 	}
@@ -53,19 +51,9 @@ func New(g *rules.Generation, rest rules.Routes, options Options, previous *Rout
 	return router, nil
 }
 
-// Forward implements rules.Routes.
-func (r *Router) Forward(w http.ResponseWriter, req *http.Request, a *rules.Admission) {
-	described, err := describe(req)
-	if err != nil {
-		refuse(w, req, httpreply.Refusalf(http.StatusBadRequest, "BAD_REQUEST", "The path is not valid."))
-		return
-	}
-	i := slices.IndexFunc(r.routes, func(route *route) bool { return route.matcher.Any(described) })
-	if i < 0 {
-		r.rest.Forward(w, req, a)
-		return
-	}
-	route := r.routes[i]
+// Forward passes an admitted request on by the entry at that position in upstreams.
+func (r *Router) Forward(w http.ResponseWriter, req *http.Request, a *rules.Admission, entry int) {
+	route := r.routes[entry]
 	if route.spendsKey {
 		if refusal := r.checkCaller(w.Header(), req, a); refusal != nil {
 			refuse(w, req, refusal)

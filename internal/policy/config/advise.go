@@ -22,6 +22,7 @@ func (d *decoder) advise(p *Policy, root *yaml.Node) {
 	if p.Clients.Headers != nil {
 		d.warnEveryone(d.at(root, "clients", "headers", "from"), p.Clients.Headers.From, "claim to be any client")
 	}
+	d.adviseRoutes(p, root)
 	sources := p.sources(d)
 	nodes := items(d.at(root, "rules"))
 	compared := make([]*Rule, min(len(p.Rules), maxCompared))

@@ -38,11 +38,11 @@ func (p *Policy) check(d *decoder, n *yaml.Node) {
 		d.errorf(d.at(n, "rules"), "the policy has nothing to do; write a rule, such as rules: [{name: api, limits: [100/m]}], or upstreams")
 	}
 	switch {
-	case !d.Serve || d.has(n, "upstream") || len(p.Upstreams) > 0 || p.Decide != nil:
+	case !d.Serve || d.has(n, "upstream") || p.HasGateway() || p.Decide != nil:
 	case d.flags != nil:
 		d.errorf(n, "there is nowhere to send requests; give --upstream URL")
 	default:
-		d.errorf(n, "the policy has nowhere to serve; write upstream, upstreams or decide")
+		d.errorf(n, "the policy has nowhere to serve; write upstream, routes, upstreams or decide")
 	}
 	if p.Skip != nil {
 		d.checkException(d.at(n, "skip"), "skip", p.Skip)

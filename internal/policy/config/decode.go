@@ -177,6 +177,8 @@ func (d *decoder) describe(n *yaml.Node, t reflect.Type, key string) string {
 		return "a rule"
 	case reflect.TypeFor[Client]():
 		return "a client"
+	case reflect.TypeFor[Route]():
+		return "a route"
 	case reflect.TypeFor[Target]():
 		return "a target"
 	}

@@ -23,7 +23,8 @@ import (
 // Policy is everything that Sluice is told.
 type Policy struct {
 	Listen          Address        `key:"listen" default:"127.0.0.1:8080" restart:"true" doc:"Where the gateway listens. It opens only when there is an upstream."`
-	Upstream        *url.URL       `key:"upstream" doc:"The API that admitted requests go to, unless an entry of upstreams matches."`
+	Upstream        *url.URL       `key:"upstream" doc:"The API that admitted requests go to, unless an entry of upstreams or routes matches."`
+	Routes          []Route        `key:"routes" doc:"More backends of your own, each forwarded to exactly as upstream is. The first that matches is used."`
 	TLS             *TLS           `key:"tls" restart:"true" doc:"Serve the gateway over HTTPS."`
 	PreserveHost    bool           `key:"preserve_host" doc:"Send the client's Host header to the upstream, in place of the upstream's own name."`
 	UpstreamTimeout time.Duration  `key:"upstream_timeout" default:"10m" min:"1ms" restart:"true" doc:"How long the upstream may take to begin its reply; then the client gets 504. A reply that is streaming is never cut."`
@@ -48,7 +49,7 @@ type Policy struct {
 	Decide          *Decide        `key:"decide" restart:"true" doc:"Decisions for other proxies and programs."`
 	Clients         Clients        `key:"clients" doc:"How callers are recognised."`
 	Rules           []Rule         `key:"rules" doc:"The limits. Every rule that matches a request applies to it."`
-	Upstreams       []Upstream     `key:"upstreams" doc:"Routes to rate-limited APIs, with retries, pacing, caching and fallback. The first that matches is used."`
+	Upstreams       []Upstream     `key:"upstreams" doc:"Other people's rate-limited APIs, with retries, pacing, caching and fallback. The first that matches is used, ahead of routes."`
 
 	// Files are the files that were read: the policy, then those that it names. Flags have none.
 	Files []string
@@ -60,7 +61,9 @@ type Policy struct {
 }
 
 // HasGateway reports whether there is anywhere to forward requests to.
-func (p *Policy) HasGateway() bool { return p.Upstream != nil || len(p.Upstreams) > 0 }
+func (p *Policy) HasGateway() bool {
+	return p.Upstream != nil || len(p.Routes) > 0 || len(p.Upstreams) > 0
+}
 
 // TLS is a listener's certificate.
 type TLS struct {
