@@ -83,7 +83,7 @@ func (r *remote) submit(c call, entries []store.Entry) (*request, error) {
 	req := r.requests.Get().(*request)
 	req.Encode(c.op, c.maxWait, now, entries)
 	n := r.nodeFor(req.Key())
-	req.start(n, c.began, r.timeout)
+	req.start(n, c.began)
 
 	err := n.breaker.err()
 	if err == nil || c.givesBack {

@@ -321,6 +321,9 @@ func TestAProxyThatRefusesCrossSlotRunsIsNamedAtTheStart(t *testing.T) {
 	proxy := redistest.StartRelay(t, node.Addr)
 	_, port, _ := strings.Cut(proxy.Addr, ":")
 	assert.NoError(t, node.Client().ConfigSet(ctx, "cluster-announce-port", port).Err())
+	assert.NoError(t, node.Client().ConfigRewrite(ctx).Err())
+	assert.NoError(t, node.Client().ClusterSaveConfig(ctx).Err())
+	node.Restart() // Redis 6.2 takes its own port from the settings only at the start
 	redistest.Await(t, "the node to serve", func() bool {
 		return strings.Contains(node.Client().ClusterInfo(ctx).Val(), "cluster_state:ok")
 	})

@@ -214,7 +214,7 @@ func TestAVerdictThatGoDoesNotReachIsACountedError(t *testing.T) {
 	relay, w := redistest.StartRelay(t, redistest.Start(t).Addr), &witness{}
 	s := open(t, relay.URL(), w.option())
 	// This script refuses what fits.
-	relay.Rewrite("if not fits and", "if     fits and")
+	relay.Rewrite("if not fits", "if     fits")
 	err := s.remote.Apply(t.Context(), store.Take, 0, []store.Entry{one(yearly(t, algorithm.TokenBucket, 5), "alice")})
 	if err == nil || store.FateOf(err) != store.Doubtful {
 		t.Errorf("got %v, want a doubtful error", err)

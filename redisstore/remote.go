@@ -17,12 +17,13 @@ type remote struct {
 	client  redis.UniversalClient
 	cluster *redis.ClusterClient // the client, if it is one
 
-	scripts  redisscript.Scripts
-	requests sync.Pool // of *request
-	runs     sync.Pool // of *run
-	buffers  sync.Pool // of *[]byte
-	refusals *refusalCache
-	leases   *leases
+	deadlines deadlines
+	scripts   redisscript.Scripts
+	requests  sync.Pool // of *request
+	runs      sync.Pool // of *run
+	buffers   sync.Pool // of *[]byte
+	refusals  *refusalCache
+	leases    *leases
 
 	defaultNode  *node       // the only server; on a Cluster, for calls whose node is not known
 	clusterNodes sync.Map    // address of a Cluster node -> *node
@@ -44,6 +45,8 @@ type remote struct {
 func newStore(client redis.UniversalClient, settings settings) *Store {
 	r := &remote{settings: settings, client: client, refusals: newRefusalCache(), leases: newLeases()}
 	r.cluster, _ = client.(*redis.ClusterClient)
+	r.deadlines.timeout = r.timeout
+	r.deadlines.grain = r.timeout / 50
 	r.running, r.stop = context.WithCancel(context.Background())
 	r.requests.New = func() any { return newRequest(&r.settings) }
 	r.runs.New = func() any { return new(run) }

@@ -18,34 +18,30 @@ type request struct {
 	// Set before the request is queued.
 	node     *node // where it was first queued, whose breaker hears how it ended
 	began    time.Time
-	deadline time.Time
+	timedOut <-chan struct{}
 
 	// These belong to the node.
 	err         error
 	resends     int  // how often it came back without having run
 	needsSource bool // the server did not know the script
 
-	// These belong to the caller.
-	timer    *time.Timer
+	// This belongs to the caller.
 	answered bool
 }
 
 func newRequest(s *settings) *request {
-	timer := time.NewTimer(time.Hour)
-	timer.Stop()
 	return &request{
-		Call:  redisscript.NewCall(s.prefix, s.secret, s.lease),
-		done:  make(chan struct{}, 1),
-		timer: timer,
+		Call: redisscript.NewCall(s.prefix, s.secret, s.lease),
+		done: make(chan struct{}, 1),
 	}
 }
 
 // start readies the request for a new call.
-func (req *request) start(n *node, began time.Time, timeout time.Duration) {
+func (req *request) start(n *node, began time.Time) {
 	req.claimed.Store(false)
 	req.node = n
 	req.began = began
-	req.deadline = began.Add(timeout)
+	req.timedOut = n.deadlines.after(began)
 	req.resends = 0
 	req.needsSource = false
 	req.answered = false
@@ -54,13 +50,11 @@ func (req *request) start(n *node, began time.Time, timeout time.Duration) {
 // await waits for the answer or the deadline, and is false if ctx ends first.
 func (req *request) await(ctx context.Context) bool {
 	if len(req.done) == 0 {
-		req.timer.Reset(time.Until(req.deadline))
-		defer req.timer.Stop()
 		select {
 		case <-req.done:
 			req.answered = true
 			return true
-		case <-req.timer.C:
+		case <-req.timedOut:
 		case <-ctx.Done():
 			return false
 		}

@@ -128,7 +128,7 @@ type Input struct {
 	Args [][]byte
 }
 
-// Input encodes the batch, as the top of decide.lua describes. A now of 0 means
+// Input encodes the batch, as the top of batch.lua describes. A now of 0 means
 // Redis's clock; only tests give another. The result is valid until Reset.
 func (b *Batch) Input(scripts *Scripts, now int64) Input {
 	header := make([]byte, 0, 16+3*len(b.steps)+indexSize*len(b.keyNumbers))

@@ -35,7 +35,7 @@ func (a *answer) refuses(group int) bool {
 }
 
 // Deliver hands each call its part of the script's reply, and returns the time
-// at which they were decided. The top of decide.lua describes the reply.
+// at which they were decided. The top of batch.lua describes the reply.
 func (b *Batch) Deliver(reply []any) (now int64, err error) {
 	if len(reply) > 0 {
 		now, _ = reply[0].(int64)

@@ -26,6 +26,7 @@ type namer struct {
 	hash    hash.Hash
 	client  string // whose key is in head
 	head    []byte // PREFIX:v1:{DIGEST}
+	lastKey string
 	scratch []byte
 }
 
@@ -50,7 +51,10 @@ func (n *namer) key(e *store.Entry) string {
 	key = append(key, ':')
 	key = append(key, e.Limit.Scope...)
 	n.scratch = key
-	return string(key)
+	if string(key) != n.lastKey { // a hot key is not allocated again
+		n.lastKey = string(key)
+	}
+	return n.lastKey
 }
 
 // setClient works out the part that all the keys of one client begin with.

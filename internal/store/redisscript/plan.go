@@ -17,7 +17,7 @@ const (
 
 // appendPlan adds a plan that makes the call the given number of times at once.
 // It fits exactly when the last of those calls would, had they come one by one.
-// ENTRY in decide.lua is the layout.
+// ENTRY in batch.lua is the layout.
 func (c *Call) appendPlan(b []byte, times int64) []byte {
 	for i := range c.charges {
 		ch := &c.charges[i]
@@ -87,8 +87,7 @@ func appendUint(b []byte, n int64, size int) []byte {
 }
 
 func readUint(s string, size int) (n int64, rest string) {
-	for i := size - 1; i >= 0; i-- {
-		n = n<<8 | int64(s[i])
-	}
-	return n, s[size:]
+	var bytes [8]byte
+	copy(bytes[:], s[:size])
+	return int64(binary.LittleEndian.Uint64(bytes[:])), s[size:]
 }

@@ -75,7 +75,7 @@ func build(kinds kindSet) *Script {
 		}
 	}
 	var source strings.Builder
-	for _, name := range append(names, "value", "decide") {
+	for _, name := range append(names, "batch", "shortcut", "value", "decide") {
 		text, err := files.ReadFile("lua/" + name + ".lua")
 		if err != nil {
 			panic(err) // the files are embedded

@@ -1,6 +1,6 @@
 -- The files of this directory are joined into one script: this one, those that
--- a batch needs, and decide.lua. Each algorithm is the twin of the Go file of
--- the same name in internal/algorithm.
+-- a batch's algorithms need, and then batch, shortcut, value and decide. Each
+-- algorithm is the twin of the Go file of the same name in internal/algorithm.
 --
 -- Times are Unix microseconds. Numbers are doubles, so every one is kept whole
 -- and below 2^53. Tables and calls are dear in Redis's Lua, so an algorithm of
