@@ -14,7 +14,8 @@
 // authentication with [Policy.InstanceHandler].
 //
 // Keys that configure a server (listen, tls, upstream, upstreams, admin and
-// decide) are checked, and otherwise ignored.
+// decide) are checked, and otherwise ignored. There is no database either, so
+// database and records get a warning.
 package policy
 
 import (
@@ -97,7 +98,7 @@ func Load(ctx context.Context, path string, options ...Option) (*Policy, error) 
 			option.apply(&settings)
 		}
 	}
-	p := &Policy{load: config.Options{OwnIdentity: settings.Identify != nil}}
+	p := &Policy{load: config.Options{OwnIdentity: settings.Identify != nil, NoDatabase: true}}
 	file, err := config.Load(path, p.load)
 	if err != nil {
 		return nil, err

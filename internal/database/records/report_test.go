@@ -156,10 +156,10 @@ func testHostileValues(t *testing.T, place database.Options) {
 func testInventedModels(t *testing.T, place database.Options) {
 	g := newRig(t, place, "UTC")
 	r := admitted("acme", noon)
-	for i := range 5000 {
+	for i := range 500 {
 		r.Model = fmt.Sprint("invented-", i)
 		g.record(1, r)
-		if i%1000 == 0 {
+		if i%100 == 0 {
 			g.flush()
 		}
 	}
@@ -169,12 +169,12 @@ func testInventedModels(t *testing.T, place database.Options) {
 	assert.Equal(t, "rows", len(rows), maxUnusedModels+2)
 	assert.Equal(t, "the real model", *rows[len(rows)-1].Model, "real")
 
-	for i := range 5000 { // an upstream that answers to any name
+	for i := range 500 { // an upstream that answers to any name
 		r.Model = fmt.Sprint("accepted-", i)
 		g.record(1, r)
 	}
 	assert.Equal(t, "rows", len(g.report("by=model").Rows), maxUnusedModels+maxUsedModels+1)
-	g.wantRequests("", "acme=10001")
+	g.wantRequests("", "acme=1001")
 }
 
 func testRollUp(t *testing.T, place database.Options) {

@@ -23,6 +23,8 @@ type Options struct {
 	Serve bool
 	// OwnIdentity says that a Go program's function supplies the client.
 	OwnIdentity bool
+	// NoDatabase says that the caller has none whatever the policy says, so keys that need one get a warning.
+	NoDatabase bool
 	// DataDir, if set, replaces the policy's data_dir. It is the flag --data.
 	DataDir string
 }

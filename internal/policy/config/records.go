@@ -54,7 +54,13 @@ func (p *Policy) checkDatabase(d *decoder, n *yaml.Node) {
 			d.errorf(d.at(n, "database"), "database: %s", problem)
 		}
 	}
-	if d.has(n, "records") && !p.Records.Off && !p.HasDatabase() {
+	asksForRecords := d.has(n, "records") && !p.Records.Off
+	switch {
+	case d.NoDatabase && p.Database.IsSet():
+		d.warnf(d.at(n, "database"), "only sluice serve uses database; this program keeps no records")
+	case d.NoDatabase && asksForRecords:
+		d.warnf(d.at(n, "records"), "only sluice serve keeps records, since they need a database; this program keeps none")
+	case asksForRecords && !p.HasDatabase():
 		d.warnf(d.at(n, "records"), "no records are kept without a database; set data_dir or database, or serve with --data DIR")
 	}
 }

@@ -36,6 +36,18 @@ func TestRecordsAreOnWhereverThereIsADatabase(t *testing.T) {
 	expectOne(t, "records alone", parseWithRule(t, "records: {keep: 90d}").Warnings, "no records are kept … data_dir")
 }
 
+func TestAProgramWithoutADatabaseIsWarnedOfKeysThatNeedOne(t *testing.T) {
+	for text, warnings := range map[string]int{
+		"database: postgres://db/sluice": 1,
+		"data_dir: data\nrecords: true":  1,
+		"data_dir: data":                 0,
+		"records: false":                 0,
+	} {
+		p := assert.Must(Parse("p.yaml", []byte(text+"\n"+oneRule), Options{NoDatabase: true}))
+		assert.Equal(t, text, len(p.Warnings), warnings)
+	}
+}
+
 func TestMistakesInRecordsAndDatabase(t *testing.T) {
 	for text, want := range map[string]string{
 		"database: mysql://a:hunter2@db/c":         "not a PostgreSQL URL",
