@@ -140,3 +140,14 @@ func TestFrenchPolicy(t *testing.T) {
 		}
 	})
 }
+
+func TestBillingPolicy(t *testing.T) {
+	withPolicy(t, "billing/policy.yaml", func(g guarded) {
+		acme := visit{path: "/", token: "sample-acme-key"}
+		g.expect(1000, 200, acme)
+		time.Sleep(time.Until(time.Date(2000, time.January, 16, 23, 59, 59, 0, time.UTC)))
+		g.expect(1, 402, acme)
+		time.Sleep(time.Second)
+		g.expect(1, 200, acme)
+	})
+}

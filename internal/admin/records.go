@@ -25,6 +25,9 @@ func (h *handler) report(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			return err
 		}
+		if query.Period != "" {
+			query.BillingDays = h.listedBillingDays()
+		}
 		report, err := h.Records.Report(ctx, query)
 		if err != nil {
 			return err
@@ -38,6 +41,17 @@ func (h *handler) report(w http.ResponseWriter, r *http.Request) {
 		_ = report.WriteCSV(w) // fails only if the caller has gone
 		return nil
 	})
+}
+
+// listedBillingDays has the present day of each listed client, which may have
+// changed since the client's last request.
+func (h *handler) listedBillingDays() map[string]int {
+	listed := h.Enforcer.Current().Policy.Clients.Listed
+	days := make(map[string]int, len(listed))
+	for _, account := range listed {
+		days[account.ID] = account.BillingDay.OrFirst()
+	}
+	return days
 }
 
 // csvFileName warns of a loss, since the file itself has no place for that.

@@ -30,6 +30,9 @@ const (
 type Params struct {
 	Kind     Kind
 	Calendar Calendar
+	// BillingDay is the day on which a Month begins. 0 means the first.
+	BillingDay uint8
+
 	N        int64
 	Period   int64 // nominal for calendar windows, 0 for Concurrent
 	Capacity int64 // the most that a fresh state admits at once

@@ -32,6 +32,11 @@ type Spec struct {
 	Queue    *int64 // nil means N
 	Unit     Unit
 	Name     string // empty means the default; see LimitName
+
+	// RenewsOnBillingDay lets a Month begin on BillingDay, which is set for each
+	// client. 0 means the first.
+	RenewsOnBillingDay bool
+	BillingDay         int
 }
 
 // Algorithm is the Kind, with the default resolved.
@@ -146,6 +151,10 @@ func (s Spec) checkOptions(kind Kind) error {
 		return fmt.Errorf("%s has no queue: drop it, or use leaky-bucket", kind)
 	case s.Queue != nil && (*s.Queue < 0 || *s.Queue > MaxN):
 		return errors.New("the queue must be from 0 to 10^12")
+	case s.RenewsOnBillingDay && s.Calendar != Month:
+		return errors.New("only a limit per month renews on a billing day: write a rate such as 1000/month, or drop renews")
+	case s.BillingDay < 0 || s.BillingDay > MaxBillingDay:
+		return errors.New("the billing day must be from 1 to 31")
 	case s.Location != nil && (kind != FixedWindow || !dayOrMonth):
 		return errors.New("only a fixed window of one day or one month has a time zone: drop the zone")
 	}
@@ -158,6 +167,7 @@ func (s Spec) derive(p *Params) error {
 	switch {
 	case s.Calendar == Month:
 		p.Calendar = Month
+		p.BillingDay = uint8(s.BillingDay) //nolint:gosec // it is at most 31
 		p.Period = (31 * day).Microseconds()
 		p.Location = cmp.Or(s.Location, time.UTC)
 	case s.Location != nil && s.Location != time.UTC:

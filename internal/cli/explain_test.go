@@ -16,12 +16,13 @@ const explainedPolicy = `
 store: {url: "redis://127.0.0.1:1"}
 trusted_proxies: 10.0.0.0/8
 skip: {paths: /healthz}
-clients: {list: [{id: ann, api_key: secret-key, plan: pro}]}
+clients: {list: [{id: ann, api_key: secret-key, billing_day: 30, plan: pro}]}
 rules:
   - {name: api, match: {paths: /api/*}, key: client, exempt: 198.51.100.0/24, plans: {anonymous: 10/m, pro: [{rate: 600/m, burst: 100}]}}
   - {name: raw, match: {paths: /raw}, key: [header:X-API-Key, query:q], limits: 10/d}
   - {name: login, match: {methods: POST, paths: /login}, key: "json:email", cost: 2, limits: [{rate: 5/m, algorithm: sliding-log}]}
   - {name: chat, match: {paths: /v1/*, models: gpt-*}, key: model, limits: [{rate: 900/m, unit: tokens}]}
+  - {name: quota, match: {paths: /quota}, key: client, limits: [{rate: 9/month, renews: billing-day}], refusal: {status: 402}}
   - {name: closed, match: {hosts: old.test}, limits: 0/s}`
 
 func TestExplain(t *testing.T) {
@@ -43,6 +44,8 @@ func TestExplain(t *testing.T) {
 		{[]string{"-d", `{"model":"gpt-5","messages":[]}`, "/v1/chat/completions"}, 0, []string{"model = gpt-5", "900/m tokens"}},
 		{[]string{"--model", "claude", "/v1/messages"}, 0, []string{"depends on the model", "no limit applies"}},
 		{[]string{"-H", "Host: old.test", "/"}, 0, []string{"refuses everything", "429"}},
+		{[]string{"-H", "X-API-Key: secret-key", "/quota"}, 0, []string{"billing  day 30", "on day 30 of the month, or on the last day", "402 RATE_LIMIT_EXCEEDED"}},
+		{[]string{"/quota"}, 0, []string{"on day 1 of the month, as the caller has no billing day"}},
 		{[]string{"/healthz"}, 0, []string{"skip matches"}},
 		{[]string{"/healthz/../api"}, 0, []string{"400 INVALID_PATH"}},
 		{[]string{"--ip", "nowhere", "/"}, 2, []string{"--ip"}},

@@ -120,16 +120,19 @@ func printUsage(out io.Writer, done string, usage *admin.Usage) error {
 		fmt.Fprintln(w, "unlimited")
 		return w.Flush()
 	}
-	fmt.Fprintln(w, "LIMIT\tUNIT\tLEFT\tOF\tFULL IN")
+	fmt.Fprintln(w, "LIMIT\tUNIT\tLEFT\tOF\tFULL IN\tUSED")
 	for _, limit := range usage.Limits {
-		left, full := "?", "-"
+		used, left, full := "?", "?", "-"
+		if limit.Used != nil {
+			used = fmt.Sprint(*limit.Used)
+		}
 		if limit.Remaining != nil {
 			left = fmt.Sprint(*limit.Remaining)
 			if limit.Reset != nil && *limit.Remaining < limit.Limit {
 				full = max(time.Until(time.Unix(*limit.Reset, 0)).Round(time.Second), time.Second).String()
 			}
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\n", limit.Name, limit.Unit, left, limit.Limit, full)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\t%s\n", limit.Name, limit.Unit, left, limit.Limit, full, used)
 	}
 	return w.Flush()
 }

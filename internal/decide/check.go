@@ -8,18 +8,21 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // question is the body of /v1/check and /v1/charge. It names a rule and key,
 // or describes a request.
 type question struct {
-	Rule string    `json:"rule"`
-	Key  rules.Key `json:"key"`
-	Plan string    `json:"plan"`
+	Rule       string    `json:"rule"`
+	Key        rules.Key `json:"key"`
+	Plan       string    `json:"plan"`
+	BillingDay *int64    `json:"billing_day"`
 
 	Method  string                  `json:"method"`
 	Host    string                  `json:"host"`
@@ -95,7 +98,7 @@ func answerOf(a *rules.Admission, mode rules.Mode) answer {
 }
 
 func (q *question) validate(mode rules.Mode) *httpreply.Refusal {
-	named := q.Rule != "" || q.Key != nil || q.Plan != ""
+	named := q.Rule != "" || q.Key != nil || q.Plan != "" || q.BillingDay != nil
 	described := q.Method != "" || q.Host != "" || q.Path != "" || q.IP != "" || q.Headers != nil
 	switch {
 	case named == described:
@@ -104,6 +107,8 @@ func (q *question) validate(mode rules.Mode) *httpreply.Refusal {
 		return httpreply.Invalidf(`"rule" is missing.`)
 	case q.Peek && mode == rules.AfterTheFact:
 		return httpreply.Invalidf(`A charge cannot be a "peek". Use /v1/check.`)
+	case q.BillingDay != nil && (*q.BillingDay < 1 || *q.BillingDay > algorithm.MaxBillingDay):
+		return httpreply.Invalidf(`"billing_day" must be from 1 to 31.`)
 	case orZero(q.Cost) < 0:
 		return httpreply.Invalidf(`"cost" cannot be negative.`)
 	case orZero(q.InputTokens) < 0 || orZero(q.OutputTokens) < 0:
@@ -126,7 +131,7 @@ func (q *question) request(g *rules.Generation, mode rules.Mode, caller netip.Ad
 	switch {
 	case refusal != nil:
 	case q.Rule != "":
-		request.Named = &rules.Named{Rule: q.Rule, Key: q.Key, Plan: q.Plan}
+		request.Named = &rules.Named{Rule: q.Rule, Key: q.Key, Plan: q.Plan, BillingDay: config.BillingDay(orZero(q.BillingDay))}
 	default:
 		request, refusal = q.description().request(g, caller)
 	}

@@ -21,7 +21,7 @@ func respond(batch *rules.Batch) (*rls.RateLimitResponse, error) {
 	resp := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK}
 	header := http.Header{}
 	if refusal := batch.Refusal; refusal != nil {
-		if refusal.Status == http.StatusServiceUnavailable {
+		if refusal.Undecided() {
 			return nil, status.Error(codes.Unavailable, refusal.Message)
 		}
 		// An error would let the request through where Envoy fails open, so a

@@ -46,6 +46,9 @@ func conforms(t *testing.T, method, path, sent string, r reply) {
 		return
 	}
 	response := described(append(operation, "responses", fmt.Sprint(r.status))...)
+	if !response.Exists() && strings.Contains(r.body, `"rule":`) {
+		response = described(append(operation, "responses", "default")...)
+	}
 	if !response.Exists() {
 		t.Fatalf("%s answered %d %s, which is not described", path, r.status, r.body)
 	}

@@ -117,6 +117,7 @@ func (d *Decision) takeResults(itemOf []int, entries []store.Entry) {
 		entry := &entries[i]
 		item := &d.Items[itemOf[i]]
 		item.Outcome = max(item.Outcome, entry.Outcome)
+		item.Used = entry.InUse
 		item.Remaining = entry.Remaining
 		item.RetryAfter = micros(entry.RetryAfter)
 		item.Next = micros(entry.Next)

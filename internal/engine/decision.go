@@ -50,6 +50,8 @@ type Item struct {
 	// figures below mean nothing, and its Outcome is Allowed or Unavailable.
 	Unknown bool
 	Outcome Outcome
+	// Used is how much of the capacity is taken, debt included. The shortcut leaves it out.
+	Used int64
 	// Cost is what the call takes from this limit, if it is admitted.
 	Cost       int64
 	Remaining  int64

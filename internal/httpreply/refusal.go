@@ -26,8 +26,16 @@ type Refusal struct {
 	RetryAfter int64  `json:"retry_after,omitempty"` // seconds
 	Limit      *int64 `json:"limit,omitempty"`
 	Window     string `json:"window,omitempty"`
+	// Rule is the rule of a policy that refused, unless it is private.
+	Rule string `json:"rule,omitempty"`
 	// Unit is that of the limit that refused, if one did.
 	Unit algorithm.Unit `json:"-"`
+}
+
+// Undecided reports whether Sluice could not decide the request. A limit's
+// refusal is a decision, whatever status its rule gives it.
+func (r *Refusal) Undecided() bool {
+	return r.Status == http.StatusServiceUnavailable && r.Limit == nil
 }
 
 // Refusalf returns a refusal that no limit caused.
@@ -91,6 +99,9 @@ func (r *Refusal) appendBody(b []byte) []byte {
 	}
 	if r.Window != "" {
 		b = appendString(append(b, `,"window":`...), r.Window)
+	}
+	if r.Rule != "" {
+		b = appendString(append(b, `,"rule":`...), r.Rule)
 	}
 	return append(b, "}}\n"...)
 }

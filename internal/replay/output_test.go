@@ -45,10 +45,11 @@ func TestLogTextCannotSteerATerminal(t *testing.T) {
 
 func TestPeakBarsDivideAtTheLimit(t *testing.T) {
 	m := newPeakMeter(algorithm.Spec{N: 30, Period: time.Minute})
+	params := assert.Must(m.spec.Compile())
 	for key, peak := range map[string]int64{"a": 1, "b": 30, "c": 31, "d": 70} {
-		m.add(key, 0, peak)
+		m.add(&params, key, 0, peak)
 	}
-	m.add("b", time.Minute.Microseconds(), 30)
+	m.add(&params, "b", time.Minute.Microseconds(), 30)
 	bars := m.chart("").Bars
 	assert.Equal(t, "bars", [4]bar(bars[len(bars)-4:]), [4]bar{{"11–20", 0, false}, {"21–30", 1, false}, {"31–50", 1, true}, {"51–100", 1, true}})
 }

@@ -20,7 +20,7 @@ type peakMeter struct {
 
 type keyPeak struct {
 	current, peak int64
-	// window is the aligned period that current belongs to.
+	// window is the end of the aligned period that current belongs to.
 	window int64
 }
 
@@ -34,7 +34,8 @@ func newPeakMeter(spec algorithm.Spec) *peakMeter {
 	return &peakMeter{spec: spec, keys: map[string]*keyPeak{}}
 }
 
-func (m *peakMeter) add(key string, now, cost int64) {
+// add counts a request. limit is the meter's, with the billing day of this key.
+func (m *peakMeter) add(limit *algorithm.Params, key string, now, cost int64) {
 	k := m.keys[key]
 	if k == nil {
 		k = new(keyPeak)
@@ -46,23 +47,9 @@ func (m *peakMeter) add(key string, now, cost int64) {
 			m.recent = m.recent[1:]
 		}
 		m.recent = append(m.recent, sighting{now, k, cost})
-	} else if window := m.window(now); window != k.window {
+	} else if window := limit.WindowEnd(now); window != k.window {
 		k.window, k.current = window, 0
 	}
 	k.current += cost
 	k.peak = max(k.peak, k.current)
-}
-
-func (m *peakMeter) window(now int64) int64 {
-	t := time.UnixMicro(now).UTC()
-	if m.spec.Location != nil {
-		t = t.In(m.spec.Location)
-	}
-	switch {
-	case m.spec.Calendar == algorithm.Month:
-		return int64(t.Year()*12 + int(t.Month()))
-	case m.spec.Location != nil:
-		return int64(t.Year()*400 + t.YearDay())
-	}
-	return now / m.spec.Period.Microseconds()
 }

@@ -138,7 +138,7 @@ func (t *tally) addStage(stage *rules.Stage, a *rules.Admission, c *client, dela
 			limit := &tier.limits[slices.IndexFunc(tier.limits, func(l limitTally) bool { return l.name == item.Limit.Name })]
 			limit.add(c, refused, held)
 			if limit.peaks != nil {
-				limit.peaks.add(hit.Key, t.to, hit.Rule.Config.Cost)
+				limit.peaks.add(&item.Limit.Params, hit.Key, t.to, hit.Rule.Config.Cost)
 			}
 		}
 		tier.rule.add(c, ruleRefused, ruleDelayed)
@@ -146,7 +146,7 @@ func (t *tally) addStage(stage *rules.Stage, a *rules.Admission, c *client, dela
 }
 
 func (t *tally) tier(hit rules.Hit, clientID string) *tierTally {
-	if tier := t.tiers[hit.Tier]; tier != nil {
+	if tier := t.tiers[hit.Tier.Stated()]; tier != nil {
 		return tier
 	}
 	if t.rules[hit.Rule] == nil {
@@ -163,7 +163,7 @@ func (t *tally) tier(hit rules.Hit, clientID string) *tierTally {
 		}
 		tier.limits = append(tier.limits, limit)
 	}
-	t.tiers[hit.Tier] = tier
+	t.tiers[hit.Tier.Stated()] = tier
 	return tier
 }
 

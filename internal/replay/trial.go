@@ -65,7 +65,7 @@ func (t *trial) replay(ctx context.Context, r *accesslog.Record) error {
 
 	request := t.describe(r)
 	a := t.generation.Admit(ctx, &request)
-	if a.Refusal != nil && a.Refusal.Status >= http.StatusInternalServerError {
+	if a.Refusal != nil && a.Refusal.Undecided() {
 		a.Finish(ctx, a.Refusal.Status)
 		return fmt.Errorf("the rules that match the request of %s cannot be applied together: at most %d may match one request",
 			time.UnixMicro(r.Time).UTC().Format(time.RFC3339), engine.MaxCharges)
@@ -110,6 +110,7 @@ func (t *trial) namedClient(id string) *identity.Client {
 	client := &identity.Client{ID: id, User: id, Plan: t.generation.Policy.Clients.DefaultPlan}
 	if account := t.generation.Account(id); account != nil {
 		client.Tenant = account.Tenant
+		client.BillingDay = account.BillingDay
 		if account.User != "" {
 			client.User = account.User
 		}

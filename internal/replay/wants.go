@@ -31,7 +31,7 @@ func wantedHeaders(p *config.Policy) []string {
 		}
 	}
 	if h := p.Clients.Headers; h != nil {
-		names = append(names, string(h.ID), string(h.User), string(h.Plan), string(h.Tenant))
+		names = append(names, string(h.ID), string(h.User), string(h.Plan), string(h.Tenant), string(h.BillingDay))
 	}
 	if len(p.TrustedProxies) > 0 {
 		names = append(names, string(p.ClientIPHeader))

@@ -75,8 +75,9 @@ func (e *Entry) Check(s *algorithm.State, now, maxWait int64) {
 	e.Delay = s.FromNow(e.Limit.Delay(s), now)
 }
 
-// Describe sets Remaining, Next and Reset from the state that the call left.
+// Describe sets InUse, Remaining, Next and Reset from the state that the call left.
 func (e *Entry) Describe(s *algorithm.State, now, maxWait int64) {
+	e.InUse = e.Limit.InUse(s)
 	e.Remaining = e.Limit.Remaining(s, maxWait)
 	e.Next = s.FromNow(e.Limit.Next(s, e.Remaining, maxWait), now)
 	e.Reset = s.Fresh

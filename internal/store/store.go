@@ -104,7 +104,8 @@ const (
 // Result is where a limit stands after a call. Times are in microseconds.
 type Result struct {
 	Outcome    Outcome
-	Charged    bool // Take charged this entry
+	Charged    bool  // Take charged this entry
+	InUse      int64 // how much of the capacity is taken, debt included
 	Remaining  int64
 	RetryAfter int64 // until Need fits; 0 unless Refused
 	Delay      int64 // until the turn in a leaky bucket

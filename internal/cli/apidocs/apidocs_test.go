@@ -68,7 +68,7 @@ func TestThePageTellsConsumersWhatTheyNeed(t *testing.T) {
 		"Shared by all callers.",
 		"30,000 input tokens per minute; 4 requests at a time",
 		"Retry-After: 6\nX-RateLimit-Limit: 10\nX-RateLimit-Remaining: 0\n",
-		`{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Slow down for 6 s.","retry_after":6,"limit":10,"window":"60s"}}`,
+		`{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Slow down for 6 s.","retry_after":6,"limit":10,"window":"60s","rule":"api"}}`,
 		"## How to retry",
 		"contact <limits@example.com>.",
 	} {
@@ -78,6 +78,24 @@ func TestThePageTellsConsumersWhatTheyNeed(t *testing.T) {
 	}
 	if t.Failed() {
 		t.Log(page)
+	}
+}
+
+func TestBillingDaysAndARulesOwnRefusalArePublished(t *testing.T) {
+	const billed = `
+clients: {list: [{id: a, api_key: k, billing_day: 17}]}
+rules: [{name: quota, key: client, limits: [{rate: 9/month, renews: billing-day}], refusal: {status: 402, code: SPENT}}]`
+	text := render(t, Markdown, billed) + render(t, OpenAPI, billed)
+	for _, want := range []string{
+		"9 requests per billing month, renewed at midnight UTC on your billing day",
+		"gets `402 Payment Required` with the code `SPENT`",
+		"HTTP/1.1 402 Payment Required\n",
+		`{"error":{"code":"SPENT",`,
+		`"status": 402`,
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%s\nlacks %q", text, want)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ package apidocs
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -28,6 +29,19 @@ type rule struct {
 	Cost     int64    `json:"cost"`
 	Statuses []string `json:"counted_statuses,omitempty"`
 	Plans    []plan   `json:"plans"`
+	// Refusal is nil for the usual 429.
+	Refusal *refusal `json:"refusal,omitempty"`
+
+	config *config.Rule
+}
+
+type refusal struct {
+	Status int    `json:"status"`
+	Code   string `json:"code"`
+}
+
+func (r rule) hasOwnStatus() bool {
+	return r.Refusal != nil && r.Refusal.Status != http.StatusTooManyRequests
 }
 
 // plan has no name where the limits hold for everyone, and no limits where it is unlimited.
@@ -55,6 +69,10 @@ func publicRules(p *config.Policy) []rule {
 			Name: r.Name, Cost: r.Cost, Partial: len(r.Match.Headers) > 0,
 			Methods: config.Strings(r.Match.Methods), Paths: config.Strings(r.Match.Paths),
 			Hosts: config.Strings(r.Match.Hosts), Models: r.Match.Models,
+			config: &r,
+		}
+		if r.Refusal != nil {
+			out.Refusal = &refusal{r.Refusal.Status, r.Refusal.Code}
 		}
 		for _, part := range r.Key {
 			out.Per = append(out.Per, describePart(part))
@@ -134,7 +152,9 @@ func describeLimit(spec algorithm.Spec) string {
 			zone = spec.Location.String()
 		}
 		text += ", renewed at midnight " + zone
-		if spec.Calendar == algorithm.Month {
+		if spec.RenewsOnBillingDay {
+			text += " on your billing day, or on the last day of a month that is too short for it"
+		} else if spec.Calendar == algorithm.Month {
 			text += " on the 1st"
 		}
 	case kind == algorithm.LeakyBucket:
@@ -146,6 +166,9 @@ func describeLimit(spec algorithm.Spec) string {
 }
 
 func describePeriod(spec algorithm.Spec) string {
+	if spec.RenewsOnBillingDay {
+		return "billing month"
+	}
 	if spec.Calendar == algorithm.Month {
 		return "calendar month"
 	}

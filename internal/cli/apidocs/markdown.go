@@ -3,9 +3,11 @@ package apidocs
 import (
 	"cmp"
 	"io"
+	"net/http"
 	"net/mail"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/internal/algorithm"
@@ -44,6 +46,9 @@ func introduction(p *config.Policy, rules []rule) string {
 		return "This API publishes no fixed limits. A request that comes too fast is answered with `429 Too Many Requests`."
 	}
 	text := "A request must fit every limit that applies to it. One that does not is answered with `429 Too Many Requests`."
+	if slices.ContainsFunc(rules, rule.hasOwnStatus) {
+		text += " Some limits below have a status of their own."
+	}
 	if name := defaultPlan(p, rules); name != "" {
 		text += " Callers who are not recognised have the plan " + code(name) + "."
 	}
@@ -94,13 +99,17 @@ func headersSection(p *config.Policy) []string {
 }
 
 func refusalSection(rules []rule, refusal reply) []string {
-	example := "```http\nHTTP/1.1 429 Too Many Requests\n" + strings.Join(refusal.Headers, "\n") + "\n\n" + refusal.Body + "\n```"
+	example := "```http\nHTTP/1.1 " + statusLine(refusal.Status) + "\n" + strings.Join(refusal.Headers, "\n") + "\n\n" + refusal.Body + "\n```"
 	advice := "A refused request was not carried out, so it is safe to send again."
 	if anyLimit(rules, func(s algorithm.Spec) bool { return s.Unit != algorithm.Requests }) {
 		advice += " On a language model's endpoint, the error takes the form that the model's API gives its own.\n" +
 			"A request that needs more tokens than a limit can ever hold gets `413`: make it smaller, as waiting does not help."
 	}
 	return []string{"## When a request is refused", example, advice}
+}
+
+func statusLine(status int) string {
+	return strings.TrimSpace(strconv.Itoa(status) + " " + http.StatusText(status))
 }
 
 // defaultPlan is the plan of unknown callers, if they are served and the page shows it.
@@ -144,6 +153,9 @@ func counting(r rule) string {
 	}
 	if len(r.Statuses) > 0 {
 		text += " Only requests answered with " + strings.Join(r.Statuses, " or ") + " count."
+	}
+	if r.Refusal != nil {
+		text += " A request over these limits gets " + code(statusLine(r.Refusal.Status)) + " with the code " + code(r.Refusal.Code) + "."
 	}
 	return text
 }

@@ -3,7 +3,9 @@ package apidocs
 import (
 	"encoding/json"
 	"io"
+	"slices"
 
+	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/policy/config"
 )
 
@@ -34,7 +36,7 @@ func OpenAPI(w io.Writer, p *config.Policy) error {
 		Limits     []rule `json:"x-rate-limits"`
 	}{"3.1.0", info, object{
 		"headers": headers,
-		"schemas": object{"RateLimitError": errorSchema()},
+		"schemas": object{"RateLimitError": errorSchema(rules)},
 		"responses": object{"TooManyRequests": object{
 			"description": "A rate limit refused the request, which was not carried out. Send it again after the seconds in `Retry-After`, " +
 				"plus a random part of a second. Without that header, do not retry.",
@@ -47,7 +49,21 @@ func OpenAPI(w io.Writer, p *config.Policy) error {
 	}, rules})
 }
 
-func errorSchema() object {
+// codeSchema allows the usual code, and those of the published rules.
+func codeSchema(rules []rule) object {
+	codes := []string{httpreply.CodeExceeded}
+	for _, r := range rules {
+		if r.Refusal != nil && !slices.Contains(codes, r.Refusal.Code) {
+			codes = append(codes, r.Refusal.Code)
+		}
+	}
+	if len(codes) == 1 {
+		return object{"const": codes[0]}
+	}
+	return object{"enum": codes}
+}
+
+func errorSchema(rules []rule) object {
 	field := func(kind, description string) object { return object{"type": kind, "description": description} }
 	return object{
 		"type":     "object",
@@ -56,11 +72,12 @@ func errorSchema() object {
 			"type":     "object",
 			"required": []string{"code", "message"},
 			"properties": object{
-				"code":        object{"const": "RATE_LIMIT_EXCEEDED"},
+				"code":        codeSchema(rules),
 				"message":     field("string", "For people to read."),
 				"retry_after": field("integer", "The seconds to wait. Absent where waiting does not help."),
 				"limit":       field("integer", "The size of the limit that refused the request."),
 				"window":      field("string", "That limit's period: seconds such as `60s`, or `month` or `concurrent`."),
+				"rule":        field("string", "The rule that refused the request, if it is a published one."),
 			},
 		}},
 	}

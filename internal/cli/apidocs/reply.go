@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/internal/store/memory"
 )
 
@@ -32,15 +33,16 @@ func replyHeaders(p *config.Policy) []header {
 }
 
 type reply struct {
+	Status  int
 	Headers []string
 	Body    string
 }
 
 // exampleRefusal uses up a published limit and asks once more, so the example is what the engine really sends.
-func exampleRefusal(p *config.Policy, rules []rule) (reply, error) {
-	name, spec := exampleLimit(rules)
+func exampleRefusal(p *config.Policy, published []rule) (reply, error) {
+	rule, spec := exampleLimit(published)
 	store := memory.New(memory.Options{Clock: func() time.Time { return time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC) }})
-	limiter, err := engine.NewLimiter(engine.Config{Name: name, Limits: []algorithm.Spec{spec}, Backend: engine.NewBackend(nil, store)})
+	limiter, err := engine.NewLimiter(engine.Config{Name: rule.Name, Limits: []algorithm.Spec{spec}, Backend: engine.NewBackend(nil, store)})
 	if err != nil {
 		return reply{}, err
 	}
@@ -56,7 +58,8 @@ func exampleRefusal(p *config.Policy, rules []rule) (reply, error) {
 	}
 	style, sent := httpreply.Style{NoXRateLimit: !p.Headers.XRateLimit, NoRateLimit: !p.Headers.RateLimit, Message: p.Message}, http.Header{}
 	style.SetHeaders(sent, &d)
-	example := reply{Body: strings.TrimSpace(string(style.Refusal(&d).Body()))}
+	refusal := rules.RefusalBy(rule, style, &d)
+	example := reply{Status: refusal.Status, Body: strings.TrimSpace(string(refusal.Body()))}
 	for _, h := range replyHeaders(p) {
 		if value := sent.Get(h.Name); value != "" {
 			example.Headers = append(example.Headers, h.Name+": "+value)
@@ -67,15 +70,15 @@ func exampleRefusal(p *config.Policy, rules []rule) (reply, error) {
 }
 
 // exampleLimit is the first published request rate, or else a made-up one.
-func exampleLimit(rules []rule) (string, algorithm.Spec) {
-	for _, r := range rules {
+func exampleLimit(published []rule) (*config.Rule, algorithm.Spec) {
+	for _, r := range published {
 		for _, p := range r.Plans {
 			for _, l := range p.Limits {
 				if l.spec.N > 0 && l.spec.Unit == algorithm.Requests && l.spec.Kind != algorithm.Concurrent {
-					return r.Name, l.spec
+					return r.config, l.spec
 				}
 			}
 		}
 	}
-	return "example", algorithm.Spec{N: 100, Period: time.Minute}
+	return &config.Rule{Name: "example"}, algorithm.Spec{N: 100, Period: time.Minute}
 }

@@ -83,6 +83,9 @@ func (out *report) client(a *rules.Admission) {
 			out.field(f[0], "%s", f[1])
 		}
 	}
+	if a.Client.BillingDay != 0 {
+		out.field("billing", "day %d", a.Client.BillingDay)
+	}
 }
 
 // rule reports whether the rule can refuse the request.
@@ -111,8 +114,27 @@ func (out *report) rule(a *rules.Admission, rule *rules.Rule) bool {
 			rate += " " + spec.Unit.String()
 		}
 		out.field("  limit", "%s%s", rate, ceiling(limit.Params, spec))
+		if spec.RenewsOnBillingDay {
+			out.field("", "%s", renewal(limit.Params, a.Client.BillingDay))
+		}
+	}
+	if own := cfg.Refusal; own != nil && !cfg.Shadow {
+		out.field("  over", "%d %s", own.Status, own.Code)
 	}
 	return !cfg.Shadow
+}
+
+// renewal says when a limit that follows the billing day is renewed.
+func renewal(p algorithm.Params, day config.BillingDay) string {
+	const shortestMonth = 28
+	text := fmt.Sprintf("renews at midnight %s on day %d of the month", p.Location, day.OrFirst())
+	switch {
+	case day == 0:
+		return text + ", as the caller has no billing day"
+	case day > shortestMonth:
+		return text + ", or on the last day of a shorter month"
+	}
+	return text
 }
 
 func traits(a *rules.Admission, cfg *config.Rule, tier *rules.Tier) string {

@@ -35,6 +35,13 @@ func (a API) ErrorBody(e *httpreply.Refusal) []byte {
 	default:
 		body = object{"error": object{"message": e.Message, "type": kind.openai, "param": nil, "code": code}}
 	}
+	if e.Rule != "" {
+		details, nested := body["error"].(object)
+		if !nested {
+			details = body
+		}
+		details["rule"] = e.Rule
+	}
 	data, _ := json.Marshal(body) // strings and numbers always encode
 	return data
 }
@@ -52,6 +59,8 @@ func kindOf(e *httpreply.Refusal) errorKind {
 		return errorKind{unit, "rate_limit_error", "rate_limited", "RESOURCE_EXHAUSTED"}
 	case e.Status == http.StatusUnauthorized:
 		return errorKind{invalid, "authentication_error", invalid, "UNAUTHENTICATED"}
+	case e.Status == http.StatusPaymentRequired:
+		return errorKind{"insufficient_quota", "billing_error", invalid, "RESOURCE_EXHAUSTED"}
 	case e.Status == http.StatusForbidden:
 		return errorKind{invalid, "permission_error", invalid, "PERMISSION_DENIED"}
 	case e.Status == http.StatusNotFound:

@@ -53,6 +53,7 @@ func (d *decoder) advise(p *Policy, root *yaml.Node) {
 			}
 		}
 	}
+	d.warnNoBillingDays(p, nodes)
 	if !p.hasOpenPlans(d) && p.Clients.Configured() {
 		d.warnUnlisted(p, nodes)
 	}

@@ -179,4 +179,9 @@ func (u *Upstream) check(d *decoder, n *yaml.Node) {
 	}
 }
 
-func (t *Target) check(d *decoder, n *yaml.Node) { d.checkName(n, "name", t.Name) }
+func (t *Target) check(d *decoder, n *yaml.Node) {
+	d.checkName(n, "name", t.Name)
+	if t.Limits.FollowBillingDay() {
+		d.errorf(d.at(n, "limits"), "a target's limits are shared by all clients, so they have no billing day; drop renews")
+	}
+}

@@ -72,6 +72,7 @@ func (r *Rule) check(d *decoder, n *yaml.Node) {
 		r.LLM = new(LLM)
 		d.defaults(reflect.ValueOf(r.LLM).Elem())
 	}
+	r.checkRenews(d, n)
 	if r.Scope == ScopeInstance {
 		r.checkInstance(d, n)
 	}
@@ -119,6 +120,7 @@ func (p *Policy) checkRules(d *decoder, n *yaml.Node) {
 		}
 	}
 	p.checkListedPlans(d, withPlans)
+	p.checkBillingDays(d)
 	p.checkQueues(d)
 }
 

@@ -48,6 +48,8 @@ type Account struct {
 	Plan   string `key:"plan" doc:"The client's plan."`
 	Tenant string `key:"tenant" doc:"The organisation that the client belongs to."`
 	User   string `key:"user" doc:"The person that the client belongs to."`
+
+	BillingDay BillingDay `key:"billing_day" doc:"The day on which the client's billing period begins, from 1 to 31; 1 if left out."`
 }
 
 // Client is one entry of the list of clients.
@@ -89,6 +91,8 @@ type Claims struct {
 	User   string `key:"user" default:"sub" doc:"The claim with the user."`
 	Plan   string `key:"plan" doc:"The claim with the plan."`
 	Tenant string `key:"tenant" doc:"The claim with the tenant."`
+
+	BillingDay string `key:"billing_day" doc:"The claim with the billing day."`
 }
 
 // ProxyHeaders names the headers of an authenticating proxy.
@@ -98,6 +102,8 @@ type ProxyHeaders struct {
 	User   HeaderName     `key:"user" doc:"The header with the user."`
 	Plan   HeaderName     `key:"plan" doc:"The header with the plan."`
 	Tenant HeaderName     `key:"tenant" doc:"The header with the tenant."`
+
+	BillingDay HeaderName `key:"billing_day" doc:"The header with the billing day."`
 }
 
 // Forward names the headers that describe the client to the upstream.

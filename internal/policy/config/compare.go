@@ -77,6 +77,7 @@ func outdoes(tight, loose algorithm.Spec) bool {
 	case l.Kind == algorithm.SlidingCounter: // its estimate can reach what two windows admitted
 		periods *= 2
 	}
+	sameCalendar := t.Location == l.Location && tight.RenewsOnBillingDay == loose.RenewsOnBillingDay
 	// The most that tight admits in one of loose's periods.
 	most := float64(t.N) * (math.Ceil(periods) + 1)
 	switch {
@@ -84,7 +85,7 @@ func outdoes(tight, loose algorithm.Spec) bool {
 		most = float64(t.Capacity) + float64(t.N)*periods
 	case t.Kind == algorithm.SlidingLog:
 		most = float64(t.N) * math.Ceil(periods)
-	case t.Kind == algorithm.FixedWindow && l.Kind == algorithm.FixedWindow && t.Location == l.Location && (l.Period%t.Period == 0 || t.Period%l.Period == 0):
+	case t.Kind == algorithm.FixedWindow && l.Kind == algorithm.FixedWindow && sameCalendar && (l.Period%t.Period == 0 || t.Period%l.Period == 0):
 		most = float64(t.N) * math.Ceil(periods)
 	}
 	return most <= float64(min(l.N, l.Capacity))

@@ -117,6 +117,9 @@ func plainLimit(s algorithm.Spec) map[string]any {
 		plain["concurrent"] = s.N
 		return plain
 	}
+	if s.RenewsOnBillingDay {
+		plain["renews"] = renewsOnBillingDay
+	}
 	plain["rate"], plain["algorithm"], plain["unit"] = s.String(), s.Algorithm().String(), s.Unit.String()
 	return plain
 }

@@ -28,5 +28,6 @@ func (d *decoder) warnDoors(n *yaml.Node, r *Rule, doors *Decide) {
 		"reserve tokens: it admits while any are left, and counts those that its callers report")
 	warn(r.Match.UsesModel() || slices.ContainsFunc(r.Key, func(p KeyPart) bool { return p.Kind == PartModel }),
 		"read the model from the body: it knows only a model that a check names")
+	warn(doors.Envoy != "" && r.hasOwnStatus(), "choose its status under Envoy: Envoy sends its own, with the rule's code and message")
 	warn(doors.Envoy != "" && uses(algorithm.LeakyBucket), "queue under Envoy: a request that comes before its turn is refused")
 }

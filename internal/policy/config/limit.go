@@ -31,6 +31,7 @@ type limit struct {
 	Queue      *int64         `key:"queue" doc:"How many requests a leaky-bucket holds back; the rate's count if left out."`
 	Unit       unit           `key:"unit" doc:"What is counted: requests (the default), input-tokens, output-tokens, or tokens for both together."`
 	Timezone   *time.Location `key:"timezone" doc:"Where a day or a month begins, such as Europe/Paris; UTC if left out."`
+	Renews     string         `key:"renews" enum:"billing-day" doc:"Begins a month on each client's billing day, in place of the 1st. The rule's key needs client or tenant."`
 	Name       string         `key:"name" doc:"Names the limit in headers and the store. The default comes from the unit and period, such as 60s; two limits that would share it need names."`
 }
 
@@ -73,6 +74,7 @@ func (d *decoder) limit(n *yaml.Node, key string) (algorithm.Spec, bool) {
 	spec := algorithm.Spec(l.Rate)
 	spec.Kind, spec.Unit = algorithm.Kind(l.Algorithm), cmp.Or(algorithm.Unit(l.Unit), spec.Unit)
 	spec.Burst, spec.Queue, spec.Location, spec.Name = l.Burst, l.Queue, l.Timezone, l.Name
+	spec.RenewsOnBillingDay = l.Renews == renewsOnBillingDay
 	if l.Concurrent != nil {
 		if spec.Kind != algorithm.Default {
 			d.errorf(d.at(n, "algorithm"), "a concurrent limit has no algorithm; leave it out")

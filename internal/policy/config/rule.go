@@ -32,7 +32,8 @@ type Rule struct {
 	// OnFailure is the store's mode where the file gives none.
 	OnFailure FailureMode `key:"on_failure" enum:"local open closed" doc:"Replaces store.on_failure for this rule."`
 	Shadow    bool        `key:"shadow" doc:"Count and report, but never refuse or delay. Callers cannot see the rule."`
-	Private   bool        `key:"private" doc:"Leave the rule out of published limits."`
+	Private   bool        `key:"private" doc:"Leave the rule out of published limits, and its name out of a refusal's body."`
+	Refusal   *Refusal    `key:"refusal" doc:"The reply to a request that is over one of the rule's limits, in place of the usual 429."`
 	// LLM is never nil in a rule that has a token limit, or that matches or keys by model.
 	LLM *LLM `key:"llm" doc:"How tokens are counted, for limits whose unit is tokens."`
 

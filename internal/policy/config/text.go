@@ -239,6 +239,8 @@ func typeName(t reflect.Type) string {
 		return "rate"
 	case StatusRange:
 		return "status"
+	case BillingDay:
+		return "day of the month"
 	case bool:
 		return "true or false"
 	case int, int64, *int64, float64:

@@ -13,7 +13,7 @@ import (
 // clients.headers unless the peer is that proxy, and then sets the former.
 func (r *Resolver) Forward(h http.Header, peer netip.Addr, c Client) {
 	if proxy := r.config.Headers; proxy != nil && !r.isProxy(peer) {
-		for _, name := range []config.HeaderName{proxy.ID, proxy.User, proxy.Tenant, proxy.Plan} {
+		for _, name := range []config.HeaderName{proxy.ID, proxy.User, proxy.Tenant, proxy.Plan, proxy.BillingDay} {
 			replace(h, name, "")
 		}
 	}

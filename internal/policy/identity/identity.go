@@ -37,7 +37,9 @@ const (
 // Client is who sent a request.
 type Client struct {
 	ID, User, Tenant, Plan string
-	Source                 Source
+	// BillingDay is from 0, for none, to 31.
+	BillingDay config.BillingDay
+	Source     Source
 }
 
 // Known reports whether the client was recognised.
@@ -72,13 +74,14 @@ type Resolver struct {
 	http   *http.Client
 	lookup *lookup
 	tokens *verifier
+	days   dayChecker
 }
 
 // New returns a Resolver for a loaded policy's clients. It makes no request.
 func New(cfg config.Clients, opts Options) *Resolver {
 	previous := cmp.Or(opts.Previous, &Resolver{})
 	log := cmp.Or(opts.Logger, slog.Default())
-	r := &Resolver{config: cfg, own: opts.Func, http: previous.http}
+	r := &Resolver{config: cfg, own: opts.Func, http: previous.http, days: dayChecker{log: log}}
 	if r.http == nil {
 		r.http = newHTTPClient()
 	}
@@ -97,6 +100,7 @@ func New(cfg config.Clients, opts Options) *Resolver {
 func (r *Resolver) Identify(ctx context.Context, req Request) (Client, error) {
 	client, err := r.find(ctx, req)
 	client.Plan = cmp.Or(client.Plan, r.config.DefaultPlan)
+	r.days.check(&client)
 	if r.config.Unknown != config.UnknownReject {
 		err = nil
 	}
@@ -137,7 +141,7 @@ func (r *Resolver) fromCredential(ctx context.Context, key string) (Client, erro
 	digest := config.Digest(sha256.Sum256([]byte(key)))
 	switch account := r.config.Listed[digest]; {
 	case account != nil:
-		return Client{account.ID, account.User, account.Tenant, account.Plan, SourceList}, nil
+		return Client{account.ID, account.User, account.Tenant, account.Plan, account.BillingDay, SourceList}, nil
 	case r.tokens != nil && isToken(key):
 		return r.tokens.verify(ctx, key)
 	case r.lookup != nil && len(key) <= config.MaxAPIKey:
@@ -163,5 +167,5 @@ func (r *Resolver) fromProxy(req Request) Client {
 		return ""
 	}
 	names := r.config.Headers
-	return Client{only(names.ID), only(names.User), only(names.Tenant), only(names.Plan), SourceHeaders}
+	return Client{only(names.ID), only(names.User), only(names.Tenant), only(names.Plan), readBillingDay(only(names.BillingDay)), SourceHeaders}
 }

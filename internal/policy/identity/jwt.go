@@ -88,6 +88,7 @@ func describedBy(object gjson.Result, names config.Claims) Client {
 	return Client{
 		ID: field(object, names.ID), User: field(object, names.User),
 		Tenant: field(object, names.Tenant), Plan: field(object, names.Plan),
+		BillingDay: readBillingDay(field(object, names.BillingDay)),
 	}
 }
 

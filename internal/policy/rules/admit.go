@@ -208,7 +208,7 @@ func (a *Admission) decide(ctx context.Context, stage *Stage) *httpreply.Refusal
 	if stage.Decision.Outcome == engine.Allowed {
 		return nil
 	}
-	return new(a.Generation.Style.Refusal(&stage.Decision))
+	return stage.refusal(a.Generation.Style)
 }
 
 // waitForTurn holds the request until the turn that a stage has booked for it.

@@ -107,7 +107,7 @@ func (b *Batch) chooseRefusal() {
 		if a.Refusal == nil {
 			continue
 		}
-		undecided := a.Refusal.Status == http.StatusServiceUnavailable
+		undecided := a.Refusal.Undecided()
 		if b.Refusal == nil || undecided {
 			b.Refusal = a.Refusal
 			b.refused = a

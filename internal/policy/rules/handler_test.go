@@ -27,7 +27,7 @@ rules:
 		time.Sleep(20 * time.Second)
 		w := s.expect(429, "GET /window")
 		s.shows(w, "Retry-After: 40", `RateLimit: "window-60s";r=0;t=40`, fmt.Sprint("X-RateLimit-Reset: ", time.Now().Unix()+40))
-		const want = `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Rate limit exceeded. Retry in 40 seconds.","retry_after":40,"limit":1,"window":"60s"}}`
+		const want = `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Rate limit exceeded. Retry in 40 seconds.","retry_after":40,"limit":1,"window":"60s","rule":"window"}}`
 		if got := strings.TrimSpace(w.Body.String()); got != want {
 			t.Errorf("got %s", got)
 		}
@@ -120,7 +120,7 @@ rules:
   - {name: friends, exempt: ann, limits: 1/s}
   - {name: mail, match: {paths: /mail}, key: "json:to", limits: 3/h}`)
 		s.expect(200, "GET /", asAnn)
-		want := fmt.Sprintf(`{"plan":"free","limits":[{"rule":"api","name":"60s","unit":"requests","limit":60,"window":"60s","remaining":59,"reset":%d},`+
+		want := fmt.Sprintf(`{"plan":"free","limits":[{"rule":"api","name":"60s","unit":"requests","limit":60,"window":"60s","used":1,"remaining":59,"reset":%d},`+
 			`{"rule":"mail","name":"3600s","unit":"requests","limit":3,"window":"3600s"}]}`+"\n", time.Now().Unix()+1)
 		for range 2 {
 			if got := s.expect(200, "GET /.well-known/rate-limits", asAnn).Body.String(); got != want {

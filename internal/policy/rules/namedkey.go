@@ -20,6 +20,8 @@ type Named struct {
 	Key  Key
 	// Plan is empty for that of the listed client, or else the default plan.
 	Plan string
+	// BillingDay is 0 for that of the listed client.
+	BillingDay config.BillingDay
 }
 
 // Key is a key as an API names it: a value for each of a rule's parts, by the
@@ -79,6 +81,9 @@ func (a *Admission) resolve(named Named) (*Rule, string, *httpreply.Refusal) {
 	if named.Plan != "" {
 		a.Client.Plan = named.Plan
 	}
+	if named.BillingDay != 0 {
+		a.Client.BillingDay = named.BillingDay
+	}
 	return rule, string(key), nil
 }
 
@@ -110,16 +115,23 @@ func (a *Admission) resolvePart(kind config.PartKind, named string) (config.Part
 	return kind, value
 }
 
-// assumeAccount takes the plan from the list of clients. A client's own entry
-// wins over that of its user or tenant.
+// assumeAccount takes the plan and billing day from the list of clients. A
+// client's own entry wins over that of its user or tenant.
 func (a *Admission) assumeAccount(name accountName) {
 	isClient := name.kind == config.PartClient
 	if isClient {
 		a.Client.ID = name.name
 	}
 	account := a.Generation.accounts()[name]
-	if account != nil && (isClient || a.Client.Plan == "") {
+	if account == nil {
+		return
+	}
+	if isClient || a.Client.Plan == "" {
 		a.Client.Plan = account.Plan
+	}
+	tenantDecides := name.kind == config.PartTenant && a.Client.ID == ""
+	if isClient || tenantDecides {
+		a.Client.BillingDay = account.BillingDay
 	}
 }
 

@@ -30,6 +30,7 @@ func (a *Admission) recordDecision() {
 		record.Client = a.Client.ID
 		record.Tenant = a.Client.Tenant
 		record.Plan = a.Client.Plan
+		record.BillingDay = int(a.Client.BillingDay)
 	}
 
 	switch {

@@ -19,6 +19,8 @@ type Rule struct {
 	Name   string
 	Config *config.Rule
 
+	policy    *config.Policy
+	backend   *engine.Backend
 	matcher   *match.Matcher
 	meter     *meter.Options // nil unless the rule has an llm block
 	instance  bool
@@ -39,6 +41,10 @@ type Tier struct {
 
 	// needsReservation says that a charge may have to be waited for, corrected or freed.
 	needsReservation bool
+	// byDay is nil unless a limit renews on billing days.
+	byDay *tiersByDay
+	// stated is the tier that this one is a day's copy of, or nil.
+	stated *Tier
 }
 
 func (t *Tier) uses(kind algorithm.Kind) bool {
@@ -55,6 +61,8 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 	r := &Rule{
 		Name:     cfg.Name,
 		Config:   cfg,
+		policy:   policy,
+		backend:  backend,
 		matcher:  matcher,
 		meter:    meterOptions(cfg),
 		instance: cfg.Scope == config.ScopeInstance,
@@ -69,21 +77,28 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		}
 		corrected := cfg.Count != nil || cfg.LLM != nil
 		tier.needsReservation = corrected || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
-		tier.Limiter, err = engine.NewLimiter(engine.Config{
-			Name:      cfg.Name,
-			Limits:    tier.Limits,
-			Backend:   backend,
-			Shadow:    cfg.Shadow,
-			OnFailure: failureMode(cfg.OnFailure),
-			Instances: policy.Store.Instances,
-			// The loader cannot foresee every overlap: overrides, or a path with two readings.
-			MeetQueues: true,
-		})
+		tier.Limiter, err = r.newLimiter(tier.Limits)
 		if err != nil {
 			return nil, err
 		}
+		r.addBillingDays(tier)
 	}
 	return r, nil
+}
+
+// newLimiter makes the limiter of a tier.
+func (r *Rule) newLimiter(limits config.Limits) (*engine.Limiter, error) {
+	cfg, policy := r.Config, r.policy
+	return engine.NewLimiter(engine.Config{
+		Name:      cfg.Name,
+		Limits:    limits,
+		Backend:   r.backend,
+		Shadow:    cfg.Shadow,
+		OnFailure: failureMode(cfg.OnFailure),
+		Instances: policy.Store.Instances,
+		// The loader cannot foresee every overlap: overrides, or a path with two readings.
+		MeetQueues: true,
+	})
 }
 
 // makeTiers fills in the rule's fallback, plans and overrides, and returns them all.
@@ -125,8 +140,12 @@ func failureMode(mode config.FailureMode) engine.FailureMode {
 }
 
 // Tier returns the limits for a client: its override, else its plan's, else
-// the default plan's.
+// the default plan's. Those that renew on a billing day have the client's.
 func (r *Rule) Tier(client identity.Client) *Tier {
+	return r.statedTier(client).onBillingDay(client.BillingDay)
+}
+
+func (r *Rule) statedTier(client identity.Client) *Tier {
 	if tier := r.overrides[client.ID]; tier != nil && client.ID != "" {
 		return tier
 	}

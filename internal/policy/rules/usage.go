@@ -18,7 +18,9 @@ type Usage struct {
 	Unit   string `json:"unit"`
 	Limit  int64  `json:"limit"`
 	Window string `json:"window"`
-	// Remaining and Reset, in Unix seconds, are nil where they cannot be known.
+	// Used, Remaining and Reset are nil where they cannot be known. Used
+	// includes debt, so it can exceed Limit. Reset is in Unix seconds.
+	Used      *int64 `json:"used,omitempty"`
 	Remaining *int64 `json:"remaining,omitempty"`
 	Reset     *int64 `json:"reset,omitempty"`
 }
@@ -130,7 +132,8 @@ func (r *usageReader) read(ctx context.Context) {
 		row := &rows[slices.IndexFunc(rows, func(row Usage) bool { return row.Name == it.Limit.Name })]
 		row.Limit = it.Limit.Capacity
 		row.Remaining = &it.Remaining
-		if it.Limit.N > 0 {
+		if it.Limit.N > 0 { // no store is asked about a limit of 0
+			row.Used = &it.Used
 			row.Reset = new(httpreply.UnixCeil(it.Reset))
 		}
 	}

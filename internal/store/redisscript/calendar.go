@@ -11,8 +11,9 @@ import (
 const windowsAround = algorithm.MaxUse + 3
 
 type calendarKey struct {
-	calendar algorithm.Calendar
-	zone     string
+	calendar   algorithm.Calendar
+	zone       string
+	billingDay uint8
 }
 
 // windowEnds is the packed ends of the calendar windows around one of them.
@@ -27,7 +28,7 @@ type calendars map[calendarKey]windowEnds
 
 // around returns the packed ends of the windows before and after now.
 func (c calendars) around(p *algorithm.Params, now int64) []byte {
-	key := calendarKey{p.Calendar, p.Location.String()}
+	key := calendarKey{p.Calendar, p.Location.String(), p.BillingDay}
 	w := c[key]
 	if w.location == p.Location && w.begin <= now && now < w.end {
 		return w.packed

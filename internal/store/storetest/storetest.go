@@ -31,6 +31,7 @@ func Run(t *testing.T, open Open) {
 		{"settling", settlingTests()},
 		{"refunds", refundTests()},
 		{"clock", clockTests()},
+		{"billing", billingTests()},
 		{"model", modelTests()},
 		{"parity", parityTests()},
 	} {
