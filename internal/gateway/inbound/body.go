@@ -69,7 +69,7 @@ func (b *timedBody) Read(p []byte) (int, error) {
 	b.beforeRead()
 	n, err := b.source.Read(p)
 	b.afterRead(err)
-	if err != nil && err != io.EOF && b.isCutOff() {
+	if err != nil && !errors.Is(err, io.EOF) && b.isCutOff() {
 		err = httpreply.ErrCutOff
 	}
 	return n, err
@@ -93,7 +93,7 @@ func (b *timedBody) afterRead(err error) {
 		b.setDeadlineLocked(time.Time{})
 	}
 	switch {
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		b.complete = true
 		b.released = true // HTTP/1 has lifted the deadline itself, to watch for the client leaving
 	case err != nil && !b.closed:
