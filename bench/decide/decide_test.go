@@ -20,24 +20,18 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 const callers, keyCount = 64, 10_000
 
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
 // serve runs Sluice with a limit that admits every call, and returns the address
 // of door. It fails closed, so no call is decided without Redis.
 func serve(b *testing.B, door string) string {
 	address, policy := testprog.FreeAddr(b), filepath.Join(b.TempDir(), "policy.yaml")
-	must(b, os.WriteFile(policy, []byte(`
+	assert.NoError(b, os.WriteFile(policy, []byte(`
 decide: {`+door+`: "`+address+`"}
 store: {url: "`+redistest.Start(b).URL()+`", timeout: 5s, on_failure: closed}
 rules: [{name: api, limits: [100000/h]}]`), 0o600))
@@ -73,7 +67,7 @@ func drive(b *testing.B, call func(address string) error) {
 func BenchmarkEnvoy(b *testing.B) {
 	ask := func(target string) func(*testing.B) {
 		conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()))
-		must(b, err)
+		assert.NoError(b, err)
 		b.Cleanup(func() { _ = conn.Close() })
 		client := rls.NewRateLimitServiceClient(conn)
 		return func(b *testing.B) {

@@ -1,117 +1,98 @@
-// Package gateway_test compares Sluice with other proxies. Each has one core to
-// itself; wrk and the upstream, an nginx, share another. It needs Linux.
+// Package gateway_test compares Sluice with other proxies, in front of an nginx.
 package gateway_test
 
 import (
-	"flag"
+	"bufio"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"os"
-	"os/exec"
-	"regexp"
-	"runtime"
-	"strconv"
-	"strings"
 	"testing"
-	"time"
 
+	"github.com/sluice/sluice/bench/load"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
-const (
-	proxyCore, loadCore = "0", "1"
-	admitting, refusing = "1000000", "1" // requests a second
-)
+const admitting, refusing = "1000000", "1" // requests a second
 
-var seconds = flag.Int("seconds", 4, "how long to load each proxy, after a second of warming up")
-
+// BenchmarkGateway sets Sluice beside an nginx that does the same work.
 func BenchmarkGateway(b *testing.B) {
-	if runtime.GOOS != "linux" || runtime.NumCPU() < 2 {
-		b.Skip("needs Linux and two cores")
+	upstream := startUpstream(b)
+	for _, c := range []struct {
+		name   string
+		setup  setup
+		sluice func(*testing.B, setup) load.Server
+		script []string
+	}{
+		{"admitted", setup{rate: admitting}, sluiceOneLimit, nil},
+		{"refused", setup{rate: refusing}, sluiceOneLimit, nil},
+		{"policy-admitted", setup{rate: admitting}, sluicePolicy, nil},
+		{"policy-refused", setup{rate: refusing}, sluicePolicy, nil},
+		{"post", setup{rate: admitting}, sluiceOneLimit, []string{"--script", "testdata/post.lua"}},
+		{"some-chunked", setup{rate: admitting}, sluiceOneLimit, []string{"--script", "testdata/some_chunked.lua"}},
+		{"tls", setup{rate: admitting, tls: true}, sluiceOneLimit, nil},
+		{"large-reply", setup{rate: admitting, path: "/large"}, sluiceOneLimit, nil},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			c.setup.upstream = upstream
+			sluice := c.sluice(b, c.setup)
+			load.Compare(b, c.setup.traffic(c.script...), nginxLike(b, sluice, c.setup), sluice)
+		})
 	}
-	upstream := testprog.FreeAddr(b)
-	startOn(b, loadCore, nginx(b, setup{listen: upstream}, "upstream.conf")).WaitListening(upstream)
+}
 
-	for _, traffic := range []struct{ name, rate string }{{"admitted", admitting}, {"refused", refusing}} {
-		for _, proxy := range []struct {
-			name    string
-			command func(*testing.B, setup) []string
-		}{
-			{"sluice", sluiceOneLimit},
-			{"sluice-policy", sluicePolicy},
-			{"bare-proxy", bareProxy},
-			{"traefik", traefik},
-			{"nginx", nginxLimitReq},
-		} {
-			b.Run(traffic.name+"/"+proxy.name, func(b *testing.B) {
-				s := setup{testprog.FreeAddr(b), upstream, traffic.rate}
-				measure(b, startOn(b, proxyCore, proxy.command(b, s)), s)
-			})
+// BenchmarkGeneralPath sets Sluice without its fast path beside other proxies on net/http.
+func BenchmarkGeneralPath(b *testing.B) {
+	upstream := startUpstream(b)
+	for _, c := range []struct{ name, rate string }{{"admitted", admitting}, {"refused", refusing}} {
+		b.Run(c.name, func(b *testing.B) {
+			s := setup{upstream: upstream, rate: c.rate}
+			load.Compare(b, s.traffic(), bareProxy(b, s), traefik(b, s), sluiceWithoutFastPath(b, s))
+		})
+	}
+}
+
+// BenchmarkIdleConnections measures the resident memory that a connection adds
+// once it has carried a request.
+func BenchmarkIdleConnections(b *testing.B) {
+	const connections = 10_000
+	s := setup{upstream: startUpstream(b), rate: admitting}
+	sluice := sluiceOneLimit(b, s)
+	b.ReportMetric(0, "ns/op")
+	for _, server := range []load.Server{sluice, sluiceWithoutFastPath(b, s), nginxLike(b, sluice, s)} {
+		before := residentBytes(b, server.Process)
+		var idle []net.Conn
+		for range connections {
+			idle = append(idle, askOnce(b, server.URL))
+		}
+		b.ReportMetric((residentBytes(b, server.Process)-before)/connections, server.Name+"-B/conn")
+		for _, c := range idle {
+			assert.NoError(b, c.Close())
 		}
 	}
 }
 
-func startOn(b *testing.B, core string, command []string) *testprog.Process {
-	return testprog.Start(b, pinned(b, core, command...))
+// askOnce returns a new connection, on which url has been fetched.
+func askOnce(b *testing.B, url string) net.Conn {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	assert.NoError(b, err)
+	c, err := net.Dial("tcp", request.Host)
+	assert.NoError(b, err)
+	assert.NoError(b, request.Write(c))
+	reply, err := http.ReadResponse(bufio.NewReader(c), request)
+	assert.NoError(b, err)
+	_, err = io.Copy(io.Discard, reply.Body)
+	assert.NoError(b, err)
+	if reply.StatusCode != http.StatusOK || reply.Close {
+		b.Fatalf("the connection was not served and kept: %s", reply.Status)
+	}
+	return c
 }
 
-func pinned(b *testing.B, core string, command ...string) *exec.Cmd {
-	return exec.Command(testprog.Find(b, "taskset"), append([]string{"-c", core}, command...)...)
-}
-
-// measure runs for a fixed time, whatever b.N is.
-func measure(b *testing.B, proxy *testprog.Process, s setup) {
-	url := "http://" + s.listen + "/api/orders/42"
-	testprog.Eventually(b, "the first 200", func() bool {
-		reply, err := http.Get(url)
-		return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
-	})
-	load(b, url, 1)
-	before := cpuTime(b, proxy)
-	report := load(b, url, *seconds)
-	cpu := cpuTime(b, proxy) - before
-
-	total, refused := figure(report, `(\d+) requests in`), figure(report, `Non-2xx or 3xx responses: (\d+)`)
-	asIntended := refused == 0
-	if s.rate == refusing {
-		asIntended = refused > 0.99*total
-	}
-	if total == 0 || !asIntended || strings.Contains(report, "Socket errors") {
-		b.Fatalf("the traffic was not what the name says:\n%s", report)
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(figure(report, `Requests/sec:\s+([\d.]+)`), "req/s")
-	b.ReportMetric(float64(cpu.Microseconds())/total, "cpu-µs/req")
-}
-
-func load(b *testing.B, url string, seconds int) string {
-	out, err := pinned(b, loadCore, testprog.Find(b, "wrk"), "--threads", "1", "--connections", "64",
-		"--duration", strconv.Itoa(seconds), "--header", "X-API-Key: benchmark-key-of-acme", url).CombinedOutput()
-	if err != nil {
-		b.Fatalf("%v\n%s", err, out)
-	}
-	return string(out)
-}
-
-// figure returns the number that pattern finds in wrk's report, or 0.
-func figure(report, pattern string) float64 {
-	match := regexp.MustCompile(pattern).FindStringSubmatch(report)
-	if match == nil {
-		return 0
-	}
-	n, _ := strconv.ParseFloat(match[1], 64)
-	return n
-}
-
-// cpuTime is the user and system time that p has used.
-func cpuTime(b *testing.B, p *testprog.Process) time.Duration {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Pid()))
-	if err != nil {
-		b.Fatal(err)
-	}
-	var user, system int64 // in hundredths of a second
-	if _, err := fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system); err != nil {
-		b.Fatal(err)
-	}
-	return time.Duration(user+system) * 10 * time.Millisecond
+func residentBytes(b *testing.B, p *testprog.Process) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
+	assert.NoError(b, err)
+	return 1024 * load.Figure(string(status), `VmRSS:\s+(\d+) kB`)
 }

@@ -7,12 +7,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/bench/load"
 	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
@@ -26,12 +25,7 @@ var turns = flag.Int("turns", 8, "how many turns each gateway has in RecordsCost
 // is rated by its requests for a second of processor time, which includes what
 // it writes between its turns.
 func BenchmarkRecordsCost(b *testing.B) {
-	if runtime.GOOS != "linux" || runtime.NumCPU() < 2 {
-		b.Skip("needs Linux and two cores")
-	}
-	upstream := testprog.FreeAddr(b)
-	startOn(b, loadCore, nginx(b, setup{listen: upstream}, "upstream.conf")).WaitListening(upstream)
-
+	upstream := startUpstream(b)
 	for _, traffic := range []struct{ name, limit string }{{"admitted", admitting + "/s"}, {"refused", "1/h"}} {
 		b.Run(traffic.name, func(b *testing.B) {
 			without := startWithClients(b, upstream, traffic.limit, false)
@@ -73,22 +67,17 @@ func startWithClients(b *testing.B, upstream, limit string, records bool) *loade
 	}
 	path := filepath.Join(b.TempDir(), "policy.yaml")
 	assert.NoError(b, os.WriteFile(path, []byte(policy.String()), 0o600))
-	g.process = startOn(b, proxyCore, []string{testprog.Sluice(b), "serve", "--config", path})
-	g.process.WaitListening(g.admin)
-	g.cpu = -cpuTime(b, g.process)
+	g.process = load.Start(b, load.ServerCore, g.admin, testprog.Sluice(b), "serve", "--config", path)
+	g.cpu = -load.CPUTime(b, g.process)
 	return g
 }
 
 func (g *loaded) load(b *testing.B) {
-	out, err := pinned(b, loadCore, testprog.Find(b, "wrk"), "--threads", "1", "--connections", "64", "--duration", strconv.Itoa(*seconds),
-		"--script", "testdata/clients.lua", "http://"+g.listen+"/api/orders/42").CombinedOutput()
-	if err != nil || strings.Contains(string(out), "Socket errors") {
-		b.Fatalf("%v\n%s", err, out)
-	}
-	g.requests += figure(string(out), `(\d+) requests in`)
+	server := load.Server{Name: "sluice", URL: "http://" + g.listen + "/api/orders/42", Process: g.process}
+	g.requests += load.Run(b, server, load.Traffic{Arguments: []string{"--script", "testdata/clients.lua"}, Mixed: true}).Requests
 }
 
-func (g *loaded) stopClock(b *testing.B) { g.cpu += cpuTime(b, g.process) }
+func (g *loaded) stopClock(b *testing.B) { g.cpu += load.CPUTime(b, g.process) }
 
 func (g *loaded) rate() float64 { return g.requests / g.cpu.Seconds() }
 

@@ -16,8 +16,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/testkit/assert"
+	"github.com/sluice/sluice/internal/testkit/httppath"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
+
+func TestMain(m *testing.M) { httppath.RunOnEach(m) }
 
 // A process is the built binary, serving a gateway.
 type process struct {
@@ -38,7 +41,7 @@ func startPolicy(t *testing.T, upstream http.HandlerFunc, policy string) process
 const roomy = "rules: [{name: api, limits: [1000/m]}]\n"
 
 func writePolicy(t *testing.T, path, upstream, rest string) string {
-	assert.NoError(t, os.WriteFile(path, []byte("listen: 127.0.0.1:0\nupstream: "+upstream+"\n"+rest), 0o600))
+	assert.NoError(t, os.WriteFile(path, []byte("listen: 127.0.0.1:0\nupstream: "+upstream+"\n"+httppath.PolicyLine()+rest), 0o600))
 	return path
 }
 

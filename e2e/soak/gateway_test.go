@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/testkit/assert"
+	"github.com/sluice/sluice/internal/testkit/httppath"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -25,6 +26,8 @@ const (
 	// listeners begins every policy.
 	listeners = "listen: 127.0.0.1:0\nadmin: {listen: '127.0.0.1:0'}\n"
 )
+
+func TestMain(m *testing.M) { httppath.RunOnEach(m) }
 
 // byForm chooses a size for the short or the long form.
 func byForm[T any](short, long T) T {
@@ -158,6 +161,6 @@ func newPolicy(t *testing.T, text string) string {
 }
 
 func replacePolicy(t *testing.T, file, text string) {
-	assert.NoError(t, os.WriteFile(file+".new", []byte(listeners+text), 0o600))
+	assert.NoError(t, os.WriteFile(file+".new", []byte(listeners+httppath.PolicyLine()+text), 0o600))
 	assert.NoError(t, os.Rename(file+".new", file))
 }

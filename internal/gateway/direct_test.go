@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 func TestOneConnectionServesRequestsInTurn(t *testing.T) {
@@ -27,9 +28,9 @@ func TestOneConnectionServesRequestsInTurn(t *testing.T) {
 	for _, want := range []string{"ok", "", "ok", "ok"} {
 		client.say(post)
 		_, body := client.reply(t)
-		equal(t, "body", body, want)
+		assert.Equal(t, "body", body, want)
 	}
-	equal(t, "connections", connections.Load(), 1)
+	assert.Equal(t, "connections", connections.Load(), 1)
 }
 
 func TestSpoiledIdleConnectionIsNotUsed(t *testing.T) {
@@ -57,7 +58,7 @@ func TestSpoiledIdleConnectionIsNotUsed(t *testing.T) {
 			close(idle)
 			<-spoiled
 			_, body := f.send(post)
-			equal(t, "body", body, "ok")
+			assert.Equal(t, "body", body, "ok")
 		})
 	}
 }
@@ -71,7 +72,7 @@ func TestOnlySafeRequestsAreSentTwice(t *testing.T) {
 		}), gateway.Options{})
 		f.send(request)
 		reply, _ := f.send(request)
-		equal(t, request, reply.StatusCode, want)
+		assert.Equal(t, request, reply.StatusCode, want)
 	}
 }
 
@@ -79,19 +80,21 @@ func TestRepliesAreNeverMixedUp(t *testing.T) {
 	f := forward(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, strings.Repeat(r.URL.Path, 2000))
 	}), gateway.Options{})
+	transport := &http.Transport{}
+	defer transport.CloseIdleConnections()
 	var clients sync.WaitGroup
 	for client := range 8 {
 		clients.Go(func() {
 			for i := range 40 {
 				path := fmt.Sprintf("/%d-%d", client, i)
-				reply, err := f.Client().Get(f.URL + path)
+				reply, err := (&http.Client{Transport: transport}).Get(f.URL + path)
 				if err != nil {
 					t.Error(err)
 					return
 				}
 				if i%4 != 0 { // the others leave mid-reply
 					body, _ := io.ReadAll(reply.Body)
-					equal(t, "whole reply to "+path, string(body) == strings.Repeat(path, 2000), true)
+					assert.Equal(t, "whole reply to "+path, string(body) == strings.Repeat(path, 2000), true)
 				}
 				reply.Body.Close()
 			}
@@ -103,7 +106,7 @@ func TestRepliesAreNeverMixedUp(t *testing.T) {
 func TestHeaderValueCannotStartALine(t *testing.T) {
 	upstream := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the request was sent") })
 	r, err := http.NewRequest(http.MethodGet, upstream, nil)
-	must(t, err)
+	assert.NoError(t, err)
 	r.Header.Set("X-Client", "ann\r\nX-Plan: pro")
 	if _, err := newTransport(t, time.Minute).RoundTrip(r); err == nil {
 		t.Error("no error")

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"io"
 	"log/slog"
 	"net"
@@ -17,32 +18,84 @@ import (
 
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/gateway/fastpath"
+	"github.com/sluice/sluice/internal/gateway/inbound"
+	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/testkit/assert"
+	"github.com/sluice/sluice/internal/testkit/httppath"
 )
+
+func TestMain(m *testing.M) { httppath.RunOnEach(m) }
 
 // A front is a gateway on a real socket.
 type front struct {
-	*httptest.Server
-	t   *testing.T
-	log *bytes.Buffer // read it after Close
+	URL      string
+	Listener net.Listener
+	// Close returns when every request has ended.
+	Close func()
+	t     *testing.T
+	log   *bytes.Buffer // read it after Close
 }
 
 func forward(t *testing.T, upstream string, options gateway.Options) front {
 	target, err := url.Parse(upstream)
-	must(t, err)
+	assert.NoError(t, err)
 	f := front{t: t, log: new(bytes.Buffer)}
 	options.Log = slog.New(slog.NewTextHandler(f.log, nil))
 	options.Resolver = cmp.Or(options.Resolver, new(clientip.Resolver))
 	if options.Transport == nil {
 		options.Transport = newTransport(t, time.Minute)
 	}
-	f.Server = httptest.NewUnstartedServer(gateway.New(target, options))
-	f.Config.ErrorLog = gateway.ErrorLog(options.Log, slog.LevelError, "server")
-	f.Config.Protocols = new(http.Protocols)
-	f.Config.Protocols.SetHTTP1(true)
-	f.Config.Protocols.SetUnencryptedHTTP2(true)
-	f.Start()
+	proxy := gateway.New(target, options)
+
+	f.Listener, err = net.Listen("tcp", "127.0.0.1:0")
+	assert.NoError(t, err)
+	f.URL = "http://" + f.Listener.Addr().String()
+	l := inbound.NewListener(f.Listener, inbound.Options{MaxConnections: 1000, StallTimeout: time.Minute, Log: options.Log})
+	server := inbound.NewHTTPServer(l, proxy)
+	server.ReadHeaderTimeout, server.IdleTimeout = time.Minute, time.Minute
+	server.ErrorLog = gateway.ErrorLog(options.Log, slog.LevelError, "server")
+	server.Protocols = new(http.Protocols)
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if httppath.IsFast() {
+			_ = fastpath.Serve(l, server, fastHandler(proxy))
+		} else {
+			_ = server.Serve(l)
+		}
+	})
+	f.Close = sync.OnceFunc(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		serving.Go(func() { _ = server.Shutdown(ctx) })
+		assert.NoError(t, l.Drain(ctx))
+		serving.Wait()
+	})
 	t.Cleanup(f.Close)
 	return f
+}
+
+// fastHandler forwards every ordinary request, under no limit.
+func fastHandler(proxy *gateway.Proxy) fastpath.Handler {
+	return func(x *fastpath.Exchange) bool {
+		if !proxy.HasFastPath() {
+			return false
+		}
+		x.Interpret(func(name string) bool { return gateway.UsesHeader(name) || name == proxy.Resolver.Header })
+		proxy.ForwardFast(x, noLimit{})
+		return true
+	}
+}
+
+type noLimit struct{}
+
+func (noLimit) WriteHeaders(http.ResponseWriter) {}
+
+func (noLimit) NewWriter(w http.ResponseWriter) *httpreply.Writer {
+	return httpreply.Style{}.NewWriter(w)
 }
 
 func newTransport(t *testing.T, timeout time.Duration) *gateway.Transport {
@@ -61,7 +114,7 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 // connection, numbered from 0, and then closes that.
 func script(t *testing.T, talk func(n int, c peer)) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	assert.NoError(t, err)
 	var running sync.WaitGroup
 	running.Go(func() {
 		for n := 0; ; n++ {
@@ -100,17 +153,17 @@ func (p peer) request() bool {
 func (p peer) reply(t *testing.T) (*http.Response, string) {
 	t.Helper()
 	reply, err := http.ReadResponse(p.reader, nil)
-	must(t, err)
+	assert.NoError(t, err)
 	body, err := io.ReadAll(reply.Body)
-	must(t, err)
+	assert.NoError(t, err)
 	return reply, string(body)
 }
 
 func (f front) dial() peer {
 	c, err := net.Dial("tcp", f.Listener.Addr().String())
-	must(f.t, err)
+	assert.NoError(f.t, err)
 	f.t.Cleanup(func() { c.Close() })
-	must(f.t, c.SetDeadline(time.Now().Add(time.Minute)))
+	assert.NoError(f.t, c.SetDeadline(time.Now().Add(time.Minute)))
 	return peer{c, bufio.NewReader(c)}
 }
 
@@ -132,19 +185,5 @@ const (
 func onEachPath(t *testing.T, test func(t *testing.T, request string)) {
 	for name, request := range map[string]string{"get": get, "post": post, "chunked": chunked} {
 		t.Run(name, func(t *testing.T) { test(t, request) })
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }

@@ -40,7 +40,13 @@ type Proxy struct {
 	Options
 	target  *url.URL
 	reverse httputil.ReverseProxy
+
+	direct   *direct // nil if the fast path cannot reach target
+	basePath string  // of target, escaped, with no slash at its end
 }
+
+// brokenOff is logged for a reply that ends too soon.
+const brokenOff = "the upstream broke off its reply"
 
 // New returns a handler that forwards every request to target, with the
 // request's path appended to target's.
@@ -52,8 +58,9 @@ func New(target *url.URL, options Options) *Proxy {
 		Transport:    p.Transport,
 		BufferPool:   new(bufferPool),
 		ErrorHandler: p.fail,
-		ErrorLog:     ErrorLog(p.Log, slog.LevelWarn, "the upstream broke off its reply"),
+		ErrorLog:     ErrorLog(p.Log, slog.LevelWarn, brokenOff),
 	}
+	p.setUpFastPath()
 	return p
 }
 
@@ -102,6 +109,7 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	}
 	refuseTunnel(r.Out.Header)
 	from := origin{peer: clientip.Peer(r.In), host: r.In.Host, tls: r.In.TLS != nil, header: r.In.Header}
+	from.peerText = from.peer.String()
 	setForwarded(r.Out.Header, from, p.Resolver)
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -22,7 +23,7 @@ func TestRequestArrivesAsItWasSent(t *testing.T) {
 	f := forward(t, upstream+"/base", gateway.Options{PreserveHost: true})
 	for framing, body := range map[string]string{"Content-Length: 2": "{}", "Transfer-Encoding: chunked": "2\n{}\n0\n\n"} {
 		_, got := f.send("PUT //a%2Fb/C;v=1?x=1;y=%zz HTTP/1.1\nHost: api.example\n" + framing + "\n\n" + body)
-		equal(t, framing, got, `PUT api.example /base//a%2Fb/C;v=1?x=1;y=%zz "{}" []`)
+		assert.Equal(t, framing, got, `PUT api.example /base//a%2Fb/C;v=1?x=1;y=%zz "{}" []`)
 	}
 }
 
@@ -36,7 +37,7 @@ func TestEscapingOneByteLeavesTheRestOfThePath(t *testing.T) {
 		`/a%25%2f"#\`:      "/a%25%2f%22%23%5C",
 	} {
 		_, got := f.send("GET " + sent + " HTTP/1.1\nHost: api.example\n\n")
-		equal(t, sent, got, "/base"+want)
+		assert.Equal(t, sent, got, "/base"+want)
 	}
 }
 
@@ -51,20 +52,20 @@ const claims = "X-Forwarded-For: 198.51.100.1, 203.0.113.7\nX-Forwarded-Host: sh
 
 func TestClientCannotForgeForwardedHeaders(t *testing.T) {
 	options := gateway.Options{Resolver: &clientip.Resolver{Header: "Cf-Connecting-Ip"}}
-	equal(t, "headers", headersSeenBy(t, options, claims+"CF-Connecting-IP: 198.51.100.5\n"),
+	assert.Equal(t, "headers", headersSeenBy(t, options, claims+"CF-Connecting-IP: 198.51.100.5\n"),
 		"X-Forwarded-For: 127.0.0.1; X-Forwarded-Host: api.example; X-Forwarded-Proto: http; X-Real-Ip: 127.0.0.1; ")
 }
 
 func TestTrustedProxyIsBelievedButNotItsClient(t *testing.T) {
 	options := gateway.Options{Resolver: &clientip.Resolver{Trusted: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}}}
-	equal(t, "headers", headersSeenBy(t, options, claims),
+	assert.Equal(t, "headers", headersSeenBy(t, options, claims),
 		"X-Forwarded-For: 203.0.113.7, 127.0.0.1; X-Forwarded-Host: shop.example; X-Forwarded-Port: 443; X-Forwarded-Proto: https; X-Real-Ip: 203.0.113.7; ")
 }
 
 func TestHopHeadersAndOffersOfHTTP2AreDropped(t *testing.T) {
 	seen := headersSeenBy(t, gateway.Options{}, "Connection: Upgrade, X-Hop\nUpgrade: h2c\nX-Hop: 1\nKeep-Alive: 5\nProxy-Authorization: x\nAccept: */*\n")
-	equal(t, "headers before X-Forwarded", strings.Split(seen, "X-Forwarded")[0], "Accept: */*; ")
-	equal(t, "X-Hop passed", strings.Contains(seen, "X-Hop"), false)
+	assert.Equal(t, "headers before X-Forwarded", strings.Split(seen, "X-Forwarded")[0], "Accept: */*; ")
+	assert.Equal(t, "X-Hop passed", strings.Contains(seen, "X-Hop"), false)
 }
 
 func TestReplyGainsNoTypeAndLosesHopHeaders(t *testing.T) {
@@ -79,7 +80,7 @@ func TestReplyGainsNoTypeAndLosesHopHeaders(t *testing.T) {
 		}
 		reply, _ := client.reply(t)
 		reply.Header.Del("Date")
-		equal(t, hints+"headers", fmt.Sprint(reply.Header), "map[Content-Length:[6] Set-Cookie:[a=1 b=2]]")
+		assert.Equal(t, hints+"headers", fmt.Sprint(reply.Header), "map[Content-Length:[6] Set-Cookie:[a=1 b=2]]")
 	}
 }
 
@@ -103,9 +104,9 @@ func TestUpstreamFailuresAreJSONAndKeepSecrets(t *testing.T) {
 			onEachPath(t, func(t *testing.T, request string) {
 				f := forward(t, strings.Replace(upstream, "//", "//user:secret@", 1), gateway.Options{})
 				reply, body := f.send(strings.Replace(request, " / ", " /secret?key=secret ", 1))
-				equal(t, "status", reply.StatusCode, http.StatusBadGateway)
-				equal(t, "type", reply.Header.Get("Content-Type"), "application/json")
-				equal(t, "code", strings.Contains(body, `"code":"UPSTREAM_UNAVAILABLE"`), true)
+				assert.Equal(t, "status", reply.StatusCode, http.StatusBadGateway)
+				assert.Equal(t, "type", reply.Header.Get("Content-Type"), "application/json")
+				assert.Equal(t, "code", strings.Contains(body, `"code":"UPSTREAM_UNAVAILABLE"`), true)
 				f.Close()
 				if log := f.log.String(); !strings.Contains(log, "did not answer") || strings.Contains(log+body, "secret") {
 					t.Errorf("log: %s\nbody: %s", log, body)
@@ -119,8 +120,8 @@ func TestSilentUpstreamIs504(t *testing.T) {
 	onEachPath(t, func(t *testing.T, request string) {
 		upstream := script(t, func(_ int, c peer) { _, _ = io.Copy(io.Discard, c) })
 		reply, body := forward(t, upstream, gateway.Options{Transport: newTransport(t, 50*time.Millisecond)}).send(request)
-		equal(t, "status", reply.StatusCode, http.StatusGatewayTimeout)
-		equal(t, "code", strings.Contains(body, `"code":"UPSTREAM_TIMEOUT"`), true)
+		assert.Equal(t, "status", reply.StatusCode, http.StatusGatewayTimeout)
+		assert.Equal(t, "code", strings.Contains(body, `"code":"UPSTREAM_TIMEOUT"`), true)
 	})
 }
 
@@ -134,6 +135,6 @@ func TestClientsMistakesAre400(t *testing.T) {
 		"POST / HTTP/1.1\nHost: api.example\nTransfer-Encoding: chunked\n\nnot a size\n",
 	} {
 		reply, _ := f.send(request)
-		equal(t, request, reply.StatusCode, http.StatusBadRequest)
+		assert.Equal(t, request, reply.StatusCode, http.StatusBadRequest)
 	}
 }

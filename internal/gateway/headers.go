@@ -4,42 +4,42 @@ import (
 	"cmp"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/gateway/http1"
 )
 
 // An origin is how a request reached the gateway.
 type origin struct {
-	peer   netip.Addr
-	host   string
-	tls    bool
-	header http.Header // as it was sent
+	peer     netip.Addr
+	peerText string
+	host     string
+	tls      bool
+	header   http.Header // as it was sent
 }
 
-// setForwarded tells the upstream who is asking. What a client says of that is
+// forwarded tells the upstream who is asking. What a client says of that is
 // dropped; a trusted proxy's word is kept.
-func setForwarded(out http.Header, from origin, resolver *clientip.Resolver) {
-	trusted := resolver != nil && resolver.Trusts(from.peer)
-	for name := range out {
-		// Many servers read X_Real_IP as X-Real-IP, and proxies pass it on unexamined.
-		if describesClient(name) && (!trusted || strings.Contains(name, "_")) {
-			delete(out, name)
-		}
-	}
-	if resolver == nil {
-		return
-	}
+type forwarded struct {
+	fields  [4]http1.Field
+	trusted bool
+	// addressHeader is where a trusted proxy puts the client's address.
+	addressHeader string
+}
 
-	client := from.peer.String()
+func forwardedFor(from origin, resolver *clientip.Resolver) forwarded {
+	client := from.peerText
 	chain := client
 	host := from.host
 	scheme := "http"
 	if from.tls {
 		scheme = "https"
 	}
+	trusted := resolver.Trusts(from.peer)
 	if trusted {
 		// The chain starts at the client: all to the left of it is the client's own invention.
 		if address := resolver.Resolve(from.peer, from.header); address != from.peer {
@@ -48,13 +48,42 @@ func setForwarded(out http.Header, from origin, resolver *clientip.Resolver) {
 		}
 		host = cmp.Or(from.header.Get("X-Forwarded-Host"), host)
 		scheme = cmp.Or(from.header.Get("X-Forwarded-Proto"), scheme)
-	} else if resolver.Header != "" {
-		out.Del(resolver.Header)
 	}
+	return forwarded{
+		fields: [...]http1.Field{
+			{Name: "X-Forwarded-For", Value: chain},
+			{Name: "X-Real-Ip", Value: client},
+			{Name: "X-Forwarded-Host", Value: host},
+			{Name: "X-Forwarded-Proto", Value: scheme},
+		},
+		trusted:       trusted,
+		addressHeader: resolver.Header,
+	}
+}
 
-	values := []string{chain, client, host, scheme} // one allocation for the four
-	for i, name := range [...]string{"X-Forwarded-For", "X-Real-Ip", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		out[name] = values[i : i+1 : i+1]
+// replaces reports whether a request's header of this canonical name must be dropped.
+func (f *forwarded) replaces(name string) bool {
+	if !f.trusted {
+		return describesClient(name) || name == f.addressHeader
+	}
+	isSet := slices.ContainsFunc(f.fields[:], func(field http1.Field) bool { return field.Name == name })
+	// Many servers read X_Real_IP as X-Real-IP, and proxies pass it on unexamined.
+	return isSet || describesClient(name) && strings.Contains(name, "_")
+}
+
+// setForwarded applies forwardedFor to out. With no resolver it only drops.
+func setForwarded(out http.Header, from origin, resolver *clientip.Resolver) {
+	var f forwarded
+	if resolver != nil {
+		f = forwardedFor(from, resolver)
+	}
+	for name := range out {
+		if f.replaces(name) {
+			delete(out, name)
+		}
+	}
+	if resolver != nil {
+		addFields(out, f.fields[:])
 	}
 }
 
@@ -62,7 +91,10 @@ func describesClient(canonicalName string) bool {
 	if !strings.HasPrefix(canonicalName, "X") {
 		return false
 	}
-	name := http.CanonicalHeaderKey(strings.ReplaceAll(canonicalName, "_", "-"))
+	name := canonicalName
+	if strings.Contains(name, "_") {
+		name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+	}
 	return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip"
 }
 

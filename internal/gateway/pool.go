@@ -1,76 +1,81 @@
 package gateway
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"errors"
-	"math"
 	"net"
 	"net/url"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
-)
 
-const unlimited = math.MaxInt64
+	"github.com/sluice/sluice/internal/gateway/http1"
+	"github.com/sluice/sluice/internal/gateway/socket"
+)
 
 // An upstreamConn is a connection of the direct path. No goroutine watches it
 // while it is idle, so send checks it first.
 type upstreamConn struct {
 	*net.TCPConn
-	host      string
-	raw       syscall.RawConn
-	reader    *bufio.Reader
-	allowance int64 // bytes that may yet be read
-	reused    bool
-	idleSince time.Time
+	socket *socket.Socket
+	host   string
+	reply  *http1.ReplyReader
+	reused bool
+	// These two are on the pool's clock. A deadline of 0 is none.
+	idleSince, deadline time.Duration
+
+	// The rest belongs to the request that is using the connection.
+	client      requester
+	answered    bool // a byte of the reply has come
+	readingBody bool
 }
 
+// Read is how reply fills its buffer.
 func (c *upstreamConn) Read(p []byte) (int, error) {
-	if c.allowance <= 0 {
-		return 0, errors.New("the reply's headers are over 1 MiB")
+	if c.readingBody {
+		if c.deadline != 0 {
+			c.deadline = 0
+			_ = c.SetDeadline(time.Time{}) // a body may take any time
+		}
+		if err := c.client.Flush(); err != nil {
+			return 0, err
+		}
 	}
-	n, err := c.TCPConn.Read(p)
-	c.allowance -= int64(n)
+	n, err := c.socket.Read(p)
+	if n > 0 {
+		c.answered = true
+	}
 	return n, err
 }
 
 func (c *upstreamConn) close() { _ = c.Close() }
 
-// send writes message and waits for the reply to begin. It returns errStale,
-// having written nothing, if the upstream closed the connection or sent bytes
-// that would be taken for this request's reply.
-//
-// The check costs no system call: it replaces the read that would otherwise
-// find nothing just after the write.
-func (c *upstreamConn) send(message []byte) (err error) {
-	sent := false
-	waitErr := c.raw.Read(func(fd uintptr) (done bool) {
-		if sent {
-			return true
-		}
-		if c.reused && !isSilent(fd) {
-			err = errStale
-			return true
-		}
-		_, err = c.Write(message)
-		sent = true
-		// A new connection was not checked, so what is there already would wake nobody.
-		return err != nil || !c.reused
-	})
-	return cmp.Or(err, waitErr)
+// abandon ends a request's use of c, and closes it.
+func (c *upstreamConn) abandon() {
+	c.client.Unguard()
+	c.close()
+}
+
+// send writes a request. It returns socket.ErrStale if the connection was spoiled while it was idle.
+func (c *upstreamConn) send(message []byte) error {
+	if c.reused {
+		return c.socket.Ask(message)
+	}
+	_, err := c.socket.Write(message)
+	return err
 }
 
 // A pool keeps idle connections, oldest first for each host.
 type pool struct {
 	dialer net.Dialer
+	start  time.Time // of its clock
 
 	mu      sync.Mutex
 	idle    map[string][]*upstreamConn
 	sweeper *time.Timer // nil while nothing is idle
 }
+
+func (p *pool) now() time.Duration { return time.Since(p.start) }
 
 // get returns the connection that was used last, or a new one.
 func (p *pool) get(ctx context.Context, u *url.URL, fresh bool) (*upstreamConn, error) {
@@ -84,11 +89,8 @@ func (p *pool) get(ctx context.Context, u *url.URL, fresh bool) (*upstreamConn, 
 		return nil, err
 	}
 	c := &upstreamConn{TCPConn: conn.(*net.TCPConn), host: u.Host}
-	c.reader = bufio.NewReader(c)
-	if c.raw, err = c.SyscallConn(); err != nil {
-		c.close()
-		return nil, err
-	}
+	c.reply = http1.NewReplyReader(c)
+	c.socket = socket.New(c.TCPConn)
 	return c, nil
 }
 
@@ -104,8 +106,14 @@ func (p *pool) pop(host string) *upstreamConn {
 	return c
 }
 
-func (p *pool) put(c *upstreamConn) {
-	c.reused, c.idleSince = true, time.Now()
+// release ends a request's use of c. It keeps c only if the reply was read to a clean end.
+func (p *pool) release(c *upstreamConn) {
+	if !c.client.Unguard() || !c.reply.Reusable() {
+		c.close()
+		return
+	}
+	c.client, c.answered, c.readingBody = nil, false, false
+	c.reused, c.idleSince = true, p.now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle[c.host]) >= maxIdle {
@@ -124,7 +132,7 @@ func (p *pool) closeIdle(age time.Duration) {
 	defer p.mu.Unlock()
 	for host, idle := range p.idle {
 		old := 0
-		for ; old < len(idle) && time.Since(idle[old].idleSince) >= age; old++ {
+		for ; old < len(idle) && p.now()-idle[old].idleSince >= age; old++ {
 			idle[old].close()
 		}
 		if p.idle[host] = slices.Delete(idle, 0, old); old == len(idle) {

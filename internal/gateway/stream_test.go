@@ -12,6 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 const streamHead = "HTTP/1.1 200 OK\nContent-Type: text/event-stream\nTransfer-Encoding: chunked\n\n"
@@ -27,18 +28,18 @@ func TestEventsAndTrailersPassAsTheyCome(t *testing.T) {
 		}), gateway.Options{}).dial()
 		client.say(request)
 		hints, _ := client.reply(t)
-		equal(t, "hint", hints.Header.Get("Link"), "</a>")
+		assert.Equal(t, "hint", hints.Header.Get("Link"), "</a>")
 
 		reply, err := http.ReadResponse(client.reader, nil)
-		must(t, err)
+		assert.NoError(t, err)
 		first := make([]byte, 3)
 		_, err = io.ReadFull(reply.Body, first)
 		close(received)
-		must(t, err)
+		assert.NoError(t, err)
 		rest, err := io.ReadAll(reply.Body)
-		must(t, err)
-		equal(t, "body", string(first)+string(rest), "onetwo")
-		equal(t, "trailer", reply.Trailer.Get("X-Cost"), "7")
+		assert.NoError(t, err)
+		assert.Equal(t, "body", string(first)+string(rest), "onetwo")
+		assert.Equal(t, "trailer", reply.Trailer.Get("X-Cost"), "7")
 	})
 }
 
@@ -50,7 +51,7 @@ func TestReplyThatIsCutShortDoesNotLookWhole(t *testing.T) {
 		}), gateway.Options{}).dial()
 		client.say(request)
 		reply, err := http.ReadResponse(client.reader, nil)
-		must(t, err)
+		assert.NoError(t, err)
 		if _, err := io.ReadAll(reply.Body); !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("reading the body: %v", err)
 		}
@@ -75,7 +76,7 @@ func TestUpstreamLearnsThatTheClientLeft(t *testing.T) {
 				client.Close()
 				<-dropped
 				f.Close()
-				equal(t, "log", f.log.String(), "")
+				assert.Equal(t, "log", f.log.String(), "")
 			})
 		})
 	}
@@ -90,12 +91,12 @@ func TestWebSocket(t *testing.T) {
 		}
 	}), gateway.Options{})
 	c, _, err := websocket.Dial(t.Context(), f.URL, nil)
-	must(t, err)
+	assert.NoError(t, err)
 	defer func() { _ = c.CloseNow() }()
-	must(t, c.Write(t.Context(), websocket.MessageText, []byte("hello")))
+	assert.NoError(t, c.Write(t.Context(), websocket.MessageText, []byte("hello")))
 	_, message, err := c.Read(t.Context())
-	must(t, err)
-	equal(t, "message", string(message), "hello back")
+	assert.NoError(t, err)
+	assert.Equal(t, "message", string(message), "hello back")
 }
 
 func TestBothDirectionsStreamAtOnce(t *testing.T) {
@@ -120,15 +121,15 @@ func TestBothDirectionsStreamAtOnce(t *testing.T) {
 			defer client.CloseIdleConnections()
 			rest, say := io.Pipe()
 			reply, err := client.Post(forward(t, upstream.URL, gateway.Options{}).URL, contentType, io.MultiReader(strings.NewReader("one\n"), rest))
-			must(t, err)
+			assert.NoError(t, err)
 			defer reply.Body.Close()
 			defer say.Close()
 			lines := bufio.NewReader(reply.Body)
 			line, _ := lines.ReadString('\n')
-			equal(t, "first", line, proto+" one\n")
+			assert.Equal(t, "first", line, proto+" one\n")
 			_, _ = io.WriteString(say, "two\n")
 			line, _ = lines.ReadString('\n')
-			equal(t, "second", line, proto+" two\n")
+			assert.Equal(t, "second", line, proto+" two\n")
 		})
 	}
 }
@@ -141,10 +142,10 @@ func TestConnectionOutlivesABodyThatWasNotTaken(t *testing.T) {
 	client := f.dial()
 	client.say("POST / HTTP/1.1\nHost: api.example\nTransfer-Encoding: chunked\n\n2\n{}\n")
 	reply, _ := client.reply(t)
-	equal(t, "early reply", reply.StatusCode, http.StatusUnauthorized)
+	assert.Equal(t, "early reply", reply.StatusCode, http.StatusUnauthorized)
 	client.say("0\n\n" + get)
 	reply, _ = client.reply(t)
-	equal(t, "next reply", reply.StatusCode, http.StatusUnauthorized)
+	assert.Equal(t, "next reply", reply.StatusCode, http.StatusUnauthorized)
 	f.Close()
-	equal(t, "log", f.log.String(), "")
+	assert.Equal(t, "log", f.log.String(), "")
 }

@@ -1,18 +1,20 @@
 package gateway
 
 import (
+	"bytes"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/gateway/http1"
 )
 
 const (
 	connectTimeout = 10 * time.Second
 	idleTimeout    = 50 * time.Second // under the minute after which many servers and balancers hang up
 	maxIdle        = 1024             // connections kept for each upstream
-	maxReplyHeader = 1 << 20
 )
 
 // Transport sends requests to upstreams. It leaves bodies as they are, and
@@ -36,10 +38,11 @@ func NewTransport(timeout time.Duration) *Transport {
 		ExpectContinueTimeout:  time.Second,
 		IdleConnTimeout:        idleTimeout,
 		MaxIdleConnsPerHost:    maxIdle,
-		MaxResponseHeaderBytes: maxReplyHeader,
+		MaxResponseHeaderBytes: http1.MaxReplyHead,
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}}
-	t.direct = direct{timeout: timeout, pool: pool{dialer: dialer, idle: map[string][]*upstreamConn{}}}
+	t.direct = direct{timeout: timeout, pool: pool{dialer: dialer, start: time.Now(), idle: map[string][]*upstreamConn{}}}
+	t.direct.messages.New = func() any { return new(bytes.Buffer) }
 	t.h2c = t.general.Clone()
 	t.h2c.Protocols = new(http.Protocols)
 	t.h2c.Protocols.SetUnencryptedHTTP2(true)
@@ -59,8 +62,8 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.URL.Scheme == "http" && isGRPC(r) {
 		return t.h2c.RoundTrip(r)
 	}
-	if t.direct.takes(r) {
-		return t.direct.roundTrip(r, t.general)
+	if canSendDirectly(r) {
+		return t.direct.roundTrip(r)
 	}
 	return t.general.RoundTrip(r)
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/sluice/sluice/internal/decide"
+	"github.com/sluice/sluice/internal/gateway/fastpath"
 	"github.com/sluice/sluice/internal/policy/config"
 )
 
@@ -27,7 +28,8 @@ func (s *Server) openDecide() error {
 	}
 	secure, err := s.loadMutualTLS(cfg.TLS)
 	if err == nil && cfg.Listen != "" {
-		err = s.openHTTP(&endpoint{name: Decide, address: cfg.Listen, tls: secure.Clone()}, decide.Handler(s.enforcer, cfg))
+		handler := decide.Handler(s.enforcer, cfg)
+		err = s.openHTTP(&endpoint{name: Decide, address: cfg.Listen, tls: secure.Clone(), fast: fastpath.Adapt(handler)}, handler)
 	}
 	if err != nil || cfg.Envoy == "" {
 		return err

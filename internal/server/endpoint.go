@@ -9,6 +9,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/sluice/sluice/internal/gateway/fastpath"
 	"github.com/sluice/sluice/internal/gateway/inbound"
 	"github.com/sluice/sluice/internal/policy/config"
 )
@@ -25,8 +26,9 @@ type service interface {
 type endpoint struct {
 	name    string
 	address config.Address
-	tls     *tls.Config // nil for plain text; the service applies it
-	refusal string      // what a connection over the cap is told; may be empty
+	tls     *tls.Config      // nil for plain text; the service applies it
+	refusal string           // what a connection over the cap is told; may be empty
+	fast    fastpath.Handler // serves ordinary HTTP/1.1 requests; may be nil
 	// closesLast keeps the port open while the others drain.
 	closesLast bool
 	onDrain    func() // fails the service's own health check; may be nil

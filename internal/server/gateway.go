@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/gateway/fastdoor"
 	"github.com/sluice/sluice/internal/gateway/routes"
 	"github.com/sluice/sluice/internal/gateway/upstreams"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
@@ -23,7 +24,7 @@ func (s *Server) openGateway() error {
 		return err
 	}
 	door := httpdoor.Gateway(s.enforcer)
-	return s.openHTTP(&endpoint{name: Gateway, address: s.policy.Listen, tls: tlsConfig},
+	return s.openHTTP(&endpoint{name: Gateway, address: s.policy.Listen, tls: tlsConfig, fast: fastdoor.Gateway(s.enforcer)},
 		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			gateway.DropHopHeaders(r.Header)
 			door.ServeHTTP(w, r)

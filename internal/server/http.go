@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/gateway/fastpath"
 	"github.com/sluice/sluice/internal/gateway/inbound"
 )
 
@@ -18,6 +19,7 @@ const maxHeaderBytes = 64 << 10
 type httpService struct {
 	server   *http.Server
 	listener *inbound.Listener
+	fast     fastpath.Handler // nil without a fast path
 }
 
 // openHTTP binds e's port and has handler answer on it.
@@ -39,7 +41,11 @@ func (s *Server) openHTTP(e *endpoint, handler http.Handler) error {
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	e.service = &httpService{server: server, listener: e.listener}
+	service := &httpService{server: server, listener: e.listener}
+	if s.policy.FastPath {
+		service.fast = e.fast
+	}
+	e.service = service
 	return nil
 }
 
@@ -55,6 +61,9 @@ func tooManyConnections() string {
 }
 
 func (h *httpService) Serve(l net.Listener) error {
+	if h.fast != nil {
+		return fastpath.Serve(h.listener, h.server, h.fast)
+	}
 	if h.server.TLSConfig != nil {
 		return h.server.ServeTLS(l, "", "")
 	}

@@ -7,7 +7,6 @@ package http1
 import (
 	"bytes"
 	"errors"
-	"net/http"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -181,21 +180,20 @@ func AppendField(b []byte, name, value string) []byte {
 	return append(b, "\r\n"...)
 }
 
-// AppendHeader appends the lines of h, which may hold anything. A line with an
-// invalid name is left out, and a control character in a value becomes a space.
-func AppendHeader(b []byte, h http.Header) []byte {
-	for name, values := range h {
-		if !httpguts.ValidHeaderFieldName(name) {
-			continue
-		}
-		for _, value := range values {
-			b = AppendField(b, name, value)
-			end := len(b) - len("\r\n")
-			written := b[end-len(value) : end]
-			for i, c := range written {
-				if isControl(c) {
-					written[i] = ' '
-				}
+// AppendValues appends a line for each value, as an http.Header holds them. They
+// may be anything: an invalid name is left out, and a control character in a value
+// becomes a space.
+func AppendValues(b []byte, name string, values []string) []byte {
+	if !httpguts.ValidHeaderFieldName(name) {
+		return b
+	}
+	for _, value := range values {
+		b = AppendField(b, name, value)
+		end := len(b) - len("\r\n")
+		written := b[end-len(value) : end]
+		for i, c := range written {
+			if isControl(c) {
+				written[i] = ' '
 			}
 		}
 	}

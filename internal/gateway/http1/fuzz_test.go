@@ -115,7 +115,13 @@ func compareReplies(t *testing.T, data []byte, at int, method string) {
 			same(t, "length", ours.Length, theirs.ContentLength)
 		}
 
-		body, err := io.ReadAll(ours)
+		body, isWhole := []byte(nil), false
+		if at%2 == 0 {
+			body, isWhole = ours.TakeBody()
+		}
+		if !isWhole {
+			body, err = io.ReadAll(ours)
+		}
 		if err != nil {
 			same(t, "reusable after an error", ours.Reusable(), false)
 			return

@@ -271,6 +271,21 @@ func (r *ReplyReader) Read(p []byte) (int, error) {
 	return n, unexpectedEOF(err)
 }
 
+// TakeBody reads the rest of the body without copying it, if its length is stated
+// and all of it has arrived. The bytes are valid until the next reply is read.
+func (r *ReplyReader) TakeBody() (body []byte, ok bool) {
+	if r.ended {
+		return nil, true
+	}
+	if r.remaining == UnknownLength || r.remaining > int64(r.in.Buffered()) {
+		return nil, false
+	}
+	body, _ = r.in.Peek(int(r.remaining)) // neither can fail for bytes that are buffered
+	_, _ = r.in.Discard(len(body))
+	r.ended = true
+	return body, true
+}
+
 func (r *ReplyReader) readChunks(p []byte) (int, error) {
 	n, err := r.chunks.Read(p)
 	if !errors.Is(err, io.EOF) {

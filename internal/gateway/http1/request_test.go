@@ -1,7 +1,6 @@
 package http1_test
 
 import (
-	"net/http"
 	"testing"
 
 	"github.com/sluice/sluice/internal/gateway/http1"
@@ -57,6 +56,7 @@ func TestOtherRequestsAreLeft(t *testing.T) {
 }
 
 func TestHeaderValueCannotStartALine(t *testing.T) {
-	lines := http1.AppendHeader(nil, http.Header{"X-Client": {"ann\r\nX-Plan: pro"}, "X\r\nY": {"1"}})
+	lines := http1.AppendValues(nil, "X-Client", []string{"ann\r\nX-Plan: pro"})
+	lines = http1.AppendValues(lines, "X\r\nY", []string{"1"})
 	same(t, "lines", string(lines), "X-Client: ann  X-Plan: pro\r\n")
 }

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/internal/gateway/socket"
 )
 
 // The values of Conn.state. A higher one says that the connection is idle, and
@@ -28,6 +30,7 @@ const (
 // its client stops reading.
 type Conn struct {
 	*net.TCPConn
+	socket   *socket.Socket // makes the reads and writes
 	listener *Listener
 	count    *atomic.Int64 // the listener's count that it is part of
 
@@ -102,7 +105,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if c.isClosed() {
 		return 0, net.ErrClosed
 	}
-	n, err := c.TCPConn.Read(p)
+	n, err := c.socket.Read(p)
 	// Over HTTP/2 bytes also arrive between requests, as pings and window updates.
 	if n > 0 && !c.http2.Load() {
 		c.setState(stateBusy)
@@ -113,7 +116,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 func (c *Conn) Write(p []byte) (int, error) {
 	return writeInSteps(p, func(step []byte) (int, error) {
 		c.extendWriteDeadline()
-		return c.TCPConn.Write(step)
+		return c.socket.Write(step)
 	})
 }
 

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/internal/gateway/socket"
 )
 
 // maxRefusing bounds the refused connections that are kept open, beyond the
@@ -98,7 +100,7 @@ func (l *Listener) refuse(tcp *net.TCPConn) {
 
 // track adds a connection to count until its socket is closed.
 func (l *Listener) track(tcp *net.TCPConn, count *atomic.Int64) *Conn {
-	c := &Conn{TCPConn: tcp, listener: l, count: count}
+	c := &Conn{TCPConn: tcp, socket: socket.New(tcp), listener: l, count: count}
 	count.Add(1)
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -32,6 +32,7 @@ type Policy struct {
 	StallTimeout    time.Duration  `key:"stall_timeout" default:"60s" min:"1ms" restart:"true" doc:"How long a client may stop sending its body, or stop reading its reply. A quiet upstream is not a stall."`
 	IdleTimeout     time.Duration  `key:"idle_timeout" default:"2m" min:"1ms" restart:"true" doc:"How long a connection is kept open for the next request."`
 	MaxConnections  int            `key:"max_connections" default:"16384" min:"1" restart:"true" doc:"The most connections that each listener holds. At the cap idle ones are closed, and then new ones refused."`
+	FastPath        bool           `key:"fast_path" default:"true" restart:"true" doc:"Serve ordinary HTTP/1.1 requests on Sluice's own, faster path. With false, Go's net/http serves them all."`
 	ShutdownTimeout time.Duration  `key:"shutdown_timeout" default:"30s" restart:"true" doc:"How long requests in flight may take to finish at shutdown."`
 	ShutdownDelay   time.Duration  `key:"shutdown_delay" restart:"true" doc:"How long to keep serving after SIGTERM while /readyz fails, so that a load balancer can stop sending."`
 	TrustedProxies  []netip.Prefix `key:"trusted_proxies" doc:"Addresses and ranges of the proxies whose word on the client's address is believed."`

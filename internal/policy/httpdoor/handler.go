@@ -85,10 +85,17 @@ func forwardAndWatch(w http.ResponseWriter, r *http.Request, a *rules.Admission,
 	a.Pass(reply, r, forward)
 	answered := reply.Status() != 0
 	status := reply.Finish()
+	if !answered && r.Context().Err() != nil {
+		return 0
+	}
+	return CountedStatus(r.Context(), status)
+}
 
-	// If the client hung up, keep the charge. Otherwise it could try passwords for free.
-	hungUp := r.Context().Err() != nil
-	if hungUp && (!answered || status >= 499) {
+// CountedStatus returns the status by which to count a request that was answered
+// with status. If the client hung up and that caused an error, it is 0, which
+// keeps the charge. Otherwise a client could try passwords for free.
+func CountedStatus(ctx context.Context, status int) int {
+	if status >= 499 && ctx.Err() != nil {
 		return 0
 	}
 	return status
