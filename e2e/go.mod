@@ -58,7 +58,6 @@ require (
 	github.com/prometheus/common v0.72.0 // indirect
 	github.com/prometheus/procfs v0.22.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
-	github.com/standard-webhooks/standard-webhooks/libraries v0.0.1 // indirect
 	github.com/tidwall/match v1.1.1 // indirect
 	github.com/tidwall/pretty v1.3.0 // indirect
 	go.opentelemetry.io/auto/sdk v1.2.1 // indirect
@@ -74,6 +73,9 @@ require (
 	modernc.org/sqlite v1.64.0 // indirect
 )
 
-require github.com/sluice/sluice v0.0.0
+require (
+	github.com/sluice/sluice v0.0.0
+	github.com/standard-webhooks/standard-webhooks/libraries v1.3.0
+)
 
 replace github.com/sluice/sluice => ../

@@ -25,10 +25,16 @@ type guarded struct {
 
 // withPolicy runs a story on a clock that stands still.
 func withPolicy(t *testing.T, file string, story func(guarded)) {
+	withWarning(t, file, "", story)
+}
+
+// withWarning is withPolicy for a policy that has this one warning, or none.
+func withWarning(t *testing.T, file, warning string, story func(guarded)) {
 	synctest.Test(t, func(t *testing.T) {
 		var warnings strings.Builder
 		p, err := policy.Load(t.Context(), file, policy.WithLogger(slog.New(slog.NewTextHandler(&warnings, nil))))
-		if err != nil || warnings.Len() > 0 {
+		asExpected := strings.Count(warnings.String(), "\n") == min(len(warning), 1) && strings.Contains(warnings.String(), warning)
+		if err != nil || !asExpected {
 			t.Fatal(err, &warnings)
 		}
 		defer p.Close()
@@ -142,7 +148,8 @@ func TestFrenchPolicy(t *testing.T) {
 }
 
 func TestBillingPolicy(t *testing.T) {
-	withPolicy(t, "billing/policy.yaml", func(g guarded) {
+	t.Setenv("HOOK_SECRET", "whsec_c2FtcGxlLXNlY3JldC1vZi10aGlydHktdHdvLWJ5dGU=")
+	withWarning(t, "billing/policy.yaml", "only sluice serve sends the webhooks", func(g guarded) {
 		acme := visit{path: "/", token: "sample-acme-key"}
 		g.expect(1000, 200, acme)
 		time.Sleep(time.Until(time.Date(2000, time.January, 16, 23, 59, 59, 0, time.UTC)))

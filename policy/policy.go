@@ -15,7 +15,7 @@
 //
 // Keys that configure a server (listen, tls, upstream, upstreams, admin and
 // decide) are checked, and otherwise ignored. There is no database either, so
-// database and records get a warning.
+// database, records and notify get a warning.
 package policy
 
 import (
@@ -43,6 +43,9 @@ type Client struct {
 	// Plan chooses among a rule's plans. One that is empty, or that the rule
 	// does not list, gets the limits of the default plan.
 	Plan string
+	// BillingDay is the day of the month, from 1 to 31, on which limits with
+	// "renews: billing-day" are renewed. 0 means the first.
+	BillingDay int
 }
 
 // An Option of [Load].
@@ -61,7 +64,7 @@ func WithClient(identify func(*http.Request) Client) Option {
 	return Option{apply: func(o *rules.Options) {
 		o.Identify = func(r *http.Request) (identity.Client, bool) {
 			c := identify(r)
-			return identity.Client{ID: c.ID, User: c.User, Tenant: c.Tenant, Plan: c.Plan}, true
+			return identity.Client{ID: c.ID, User: c.User, Tenant: c.Tenant, Plan: c.Plan, BillingDay: config.BillingDay(c.BillingDay)}, true
 		}
 	}}
 }

@@ -1,5 +1,9 @@
-# A monthly quota that renews on each customer's billing day.
+# A monthly quota that renews on each customer's billing day, and webhooks before it is spent.
+#
+#   export HOOK_SECRET="whsec_$(openssl rand -base64 32)"
+#   sluice serve --config examples/billing/policy.yaml --data "$(mktemp -d)"
 upstream: http://127.0.0.1:3000
+notify: {url: "http://127.0.0.1:3000/hooks/limits", secret: "${HOOK_SECRET}", at: [80%, 100%]}
 
 clients:
   unknown: reject

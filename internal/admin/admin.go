@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice/internal/database/records"
+	"github.com/sluice/sluice/internal/database/webhooks"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/listenguard"
@@ -25,6 +26,8 @@ type Instance struct {
 	Draining func() bool
 	// Records is nil where none are kept.
 	Records *records.Recorder
+	// Webhooks is nil without a database.
+	Webhooks *webhooks.Notifier
 }
 
 type handler struct {
@@ -80,6 +83,9 @@ func (h *handler) metricsHandler() http.Handler {
 	)
 	if h.Records != nil {
 		registry.MustRegister(h.Records.Collectors()...)
+	}
+	if h.Webhooks != nil {
+		registry.MustRegister(h.Webhooks.Collectors()...)
 	}
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }

@@ -1,5 +1,7 @@
 package algorithm
 
+import "time"
+
 // The fixed window:
 //
 //	at the end of each window, count = max(count - N, 0)
@@ -15,6 +17,20 @@ type window struct {
 
 func windowOf(s *State) window {
 	return window{count: s.Used, end: s.Last + s.Part}
+}
+
+// IsQuota reports whether the limit is a fixed window of an hour or more.
+func (p *Params) IsQuota() bool {
+	return p.Kind == FixedWindow && p.N > 0 && p.Period >= time.Hour.Microseconds()
+}
+
+// OpenWindowEnd is when the window that s counts in ends, or 0 for another algorithm.
+// It differs from WindowEnd if the billing day has changed since the window began.
+func (p *Params) OpenWindowEnd(s *State) int64 {
+	if p.Kind != FixedWindow {
+		return 0
+	}
+	return windowOf(s).end
 }
 
 func (p *Params) windowAdvance(s *State, now int64) {

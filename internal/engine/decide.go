@@ -28,7 +28,9 @@ func (d *Decision) decide(ctx context.Context, v verb, charges []Charge) error {
 	d.Items = slices.Grow(d.Items, limitCount)
 	entries, err := d.makeEntries(&v, charges, space[:0])
 	if err == nil && len(entries) > 0 {
-		err = d.askStore(ctx, v, entries)
+		stated := len(entries)
+		err = d.askStore(ctx, v, d.addReservedCounts(v, entries))
+		d.hideReservedCounts(stated)
 	}
 	if err != nil {
 		*d = Decision{Outcome: Unavailable}
@@ -118,6 +120,7 @@ func (d *Decision) takeResults(itemOf []int, entries []store.Entry) {
 		item := &d.Items[itemOf[i]]
 		item.Outcome = max(item.Outcome, entry.Outcome)
 		item.Used = entry.InUse
+		item.WindowEnd = entry.WindowEnd
 		item.Remaining = entry.Remaining
 		item.RetryAfter = micros(entry.RetryAfter)
 		item.Next = micros(entry.Next)

@@ -35,6 +35,9 @@ type Decision struct {
 	Items []Item
 	// Record is what the limiter's sink was told of the call, or nil if it has no sink.
 	Record *observe.Record
+
+	// reservedCounts are the items of the counts of reservations; see reserved.go.
+	reservedCounts []Item
 }
 
 // Item is where one limit stands for one key after a call.
@@ -50,8 +53,10 @@ type Item struct {
 	// figures below mean nothing, and its Outcome is Allowed or Unavailable.
 	Unknown bool
 	Outcome Outcome
-	// Used is how much of the capacity is taken, debt included. The shortcut leaves it out.
-	Used int64
+	// Used is how much of the capacity is taken, debt included, and Reserved
+	// is the part of that which is not settled yet. WindowEnd is as in
+	// store.Result. Config says when these are known.
+	Used, Reserved, WindowEnd int64
 	// Cost is what the call takes from this limit, if it is admitted.
 	Cost       int64
 	Remaining  int64
@@ -63,6 +68,7 @@ type Item struct {
 	resets uint64
 
 	index   int   // in Limiter.limits
+	quota   int   // for a count of reservations: its quota, in Decision.Items
 	ticket  int64 // names the charge in a refund
 	charged bool  // the store took Cost
 }

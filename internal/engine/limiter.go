@@ -36,6 +36,11 @@ type Config struct {
 	// MeetQueues lets a call that begins with this limiter meet several leaky
 	// buckets, in place of ErrTwoQueues. It then queues in none of them.
 	MeetQueues bool
+	// NoShortcut makes every item state Used and WindowEnd, which the shortcut leaves out.
+	NoShortcut bool
+	// CountReserved makes the items of quotas state Reserved, except in a Peek.
+	// The end of a reservation then always asks the store, and updates them.
+	CountReserved bool
 	// Sink hears of Allow, Reserve and Wait, with the key as the client.
 	// Callers that know who the client is leave it nil and report themselves.
 	Sink observe.Sink
@@ -51,6 +56,8 @@ type Limiter struct {
 	onFailure FailureMode
 	shadow    bool
 	sink      observe.Sink
+	// reserved is nil, or runs parallel to limits; see reserved.go.
+	reserved []*Limiter
 	// lone is the only limit, if the shortcut can decide it.
 	lone *store.Limit
 	// meetQueues is as in Config.
@@ -81,7 +88,12 @@ func NewLimiter(c Config) (*Limiter, error) {
 		l.backend = NewBackend(nil, nil)
 		l.backend.private = true
 	}
-	if l.canUseShortcut() {
+	if c.CountReserved {
+		if l.reserved, err = l.newReservedCounts(); err != nil {
+			return nil, err
+		}
+	}
+	if !c.NoShortcut && l.canUseShortcut() {
 		l.lone = limits[0]
 	}
 	return l, nil

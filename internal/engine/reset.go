@@ -17,6 +17,11 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 			entries = append(entries, store.Entry{Limit: limit, Key: key})
 		}
 	}
+	for _, count := range l.reserved {
+		if count != nil {
+			entries = append(entries, store.Entry{Limit: count.limits[0], Key: key})
+		}
+	}
 	// Note it on both sides, for the charges that are made while it is under way.
 	l.backend.resets.note(entries)
 	defer l.backend.resets.note(entries)

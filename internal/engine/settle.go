@@ -120,18 +120,22 @@ func (r *Reservation) end(ctx context.Context, finalCost func(*Item) int64) erro
 			change = finalCost(item) - item.Cost
 		}
 		if change < 0 && item.returnedByReset() {
-			continue
+			change = 0
 		}
-		if change != 0 {
+		if change != 0 || r.readsBack(item) {
 			entries = append(entries, store.Entry{Limit: item.Limit, Key: item.Key, Cost: change, At: item.ticket})
 			items = append(items, item)
 		}
 	}
+	items, entries = r.releaseReserved(items, entries)
 	if len(entries) == 0 {
 		return nil
 	}
 
 	err := r.adjust(ctx, items, entries)
+	if err == nil {
+		r.noteSettled(items, entries)
+	}
 	for i, item := range items {
 		if entries[i].Cost < 0 {
 			item.Limiter.backend.waiters.wake(item.Limiter.name, item.Key)
@@ -140,10 +144,16 @@ func (r *Reservation) end(ctx context.Context, finalCost func(*Item) int64) erro
 	return err
 }
 
+// adjust fills in the results of entries, unless it fails.
 func (r *Reservation) adjust(ctx context.Context, items []*Item, entries []store.Entry) error {
 	backend := items[0].Limiter.backend
 	if backend.Shared() && !r.Degraded {
-		return backend.remote.Apply(context.WithoutCancel(ctx), store.Adjust, 0, slices.Clone(entries))
+		sent := slices.Clone(entries)
+		err := backend.remote.Apply(context.WithoutCancel(ctx), store.Adjust, 0, sent)
+		if err == nil {
+			copy(entries, sent)
+		}
+		return err
 	}
 	storeOf := func(i int) *memory.Store { return items[i].Limiter.backend.local }
 	memory.ApplyAcross(storeOf, store.Adjust, 0, entries)

@@ -17,7 +17,7 @@ func (s *Server) openAdmin() error {
 	if err != nil {
 		name = string(s.policy.Admin.Listen)
 	}
-	handler, err := s.monitor.Handler(admin.Instance{Name: name, Enforcer: s.enforcer, Draining: s.draining.Load, Records: s.recorder})
+	handler, err := s.monitor.Handler(admin.Instance{Name: name, Enforcer: s.enforcer, Draining: s.draining.Load, Records: s.recorder, Webhooks: s.notifier})
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 // databaseStartWait is how long a start waits to learn whether PostgreSQL's URL is right.
 const databaseStartWait = 3 * time.Second
 
-// openDatabase opens the database and the recorder, where the policy has them.
+// openDatabase opens the database, the notifier and the recorder, where the policy has them.
 // The data directory must already be this process's.
 func (s *Server) openDatabase(ctx context.Context) error {
 	p := s.policy
@@ -30,6 +30,7 @@ func (s *Server) openDatabase(ctx context.Context) error {
 	if p.Store.URL.IsSet() && !s.database.Shared() {
 		s.Log.Warn("records and controls hold for this instance alone; to share them as Redis shares the limits, set database to a PostgreSQL URL")
 	}
+	s.openNotifier()
 	if !p.KeepsRecords() {
 		return nil
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/database/records"
+	"github.com/sluice/sluice/internal/database/webhooks"
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
@@ -41,8 +42,9 @@ type Server struct {
 	monitor   *admin.Monitor // nil without an admin listener, as is observer
 	observer  *sluice.Observer
 	transport *gateway.Transport
-	database  *database.DB      // nil without one
-	recorder  *records.Recorder // nil where no records are kept
+	database  *database.DB       // nil without one
+	recorder  *records.Recorder  // nil where no records are kept
+	notifier  *webhooks.Notifier // nil without a database
 	endpoints []*endpoint
 	draining  atomic.Bool
 }
@@ -62,7 +64,14 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 	if err != nil {
 		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
 	}
-	s.enforcer, err = rules.Open(ctx, p, rules.Options{Logger: s.Log, Observer: s.observer, Sinks: s.sinks(), DataDir: s.dataDir, Routes: s.buildRoutes})
+	s.enforcer, err = rules.Open(ctx, p, rules.Options{
+		Logger:      s.Log,
+		Observer:    s.observer,
+		Sinks:       s.sinks(),
+		OnThreshold: s.onThreshold(),
+		DataDir:     s.dataDir,
+		Routes:      s.buildRoutes,
+	})
 	if err != nil {
 		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
 	}
@@ -98,6 +107,9 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	if s.recorder != nil {
 		running.Go(func() { s.recorder.Run(background) })
+	}
+	if s.notifier != nil {
+		running.Go(func() { s.notifier.Run(background) })
 	}
 	if len(s.policy.Files) > 0 {
 		running.Go(func() { failed <- s.enforcer.Watch(background, s.loadOptions(), s.Reload) })

@@ -75,11 +75,12 @@ func (e *Entry) Check(s *algorithm.State, now, maxWait int64) {
 	e.Delay = s.FromNow(e.Limit.Delay(s), now)
 }
 
-// Describe sets InUse, Remaining, Next and Reset from the state that the call left.
+// Describe sets the figures of Result from the state that the call left.
 func (e *Entry) Describe(s *algorithm.State, now, maxWait int64) {
 	e.InUse = e.Limit.InUse(s)
 	e.Remaining = e.Limit.Remaining(s, maxWait)
 	e.Next = s.FromNow(e.Limit.Next(s, e.Remaining, maxWait), now)
+	e.WindowEnd = e.Limit.OpenWindowEnd(s)
 	e.Reset = s.Fresh
 	if s.Fresh == algorithm.Never {
 		e.Reset = now + algorithm.SlotHint

@@ -111,4 +111,5 @@ type Result struct {
 	Delay      int64 // until the turn in a leaky bucket
 	Next       int64 // until Remaining grows; 0 when the limit is full
 	Reset      int64 // the Unix time at which the limit is full again
+	WindowEnd  int64 // the Unix time at which a fixed window ends; debt puts Reset later
 }

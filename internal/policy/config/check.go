@@ -54,6 +54,7 @@ func (p *Policy) check(d *decoder, n *yaml.Node) {
 	p.checkDatabase(d, n)
 	p.checkRelay(d, n)
 	p.checkRules(d, d.at(n, "rules"))
+	p.checkNotify(d, n)
 }
 
 func (p *Policy) checkListeners(d *decoder, n *yaml.Node) {

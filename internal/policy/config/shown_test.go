@@ -20,6 +20,10 @@ var yamlBlock = regexp.MustCompile("(?ms)^ *```ya?ml\n(.*?)^ *```")
 // anyVariable gives every variable a value of the kind that its name suggests.
 func anyVariable(name string) (string, bool) {
 	switch {
+	case strings.HasSuffix(name, "HOOK_SECRET"):
+		return strings.Repeat("base64", 8), true
+	case strings.Contains(name, "DATABASE"):
+		return "postgres://127.0.0.1/sluice", true
 	case strings.Contains(name, "REDIS"), strings.Contains(name, "STORE"):
 		if strings.HasSuffix(name, "URL") || strings.HasSuffix(name, "STORE") {
 			return "redis://127.0.0.1:6379", true

@@ -239,6 +239,8 @@ func typeName(t reflect.Type) string {
 		return "rate"
 	case StatusRange:
 		return "status"
+	case Percent:
+		return "percentage"
 	case BillingDay:
 		return "day of the month"
 	case bool:

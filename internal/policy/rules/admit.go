@@ -205,6 +205,7 @@ func (a *Admission) decide(ctx context.Context, stage *Stage) *httpreply.Refusal
 			a.Generation.log.Error("the rules that match a request cannot be applied together", "rule", stage.Hits[0].Rule.Name, "error", err)
 		}
 	}
+	a.reportThresholds()
 	if stage.Decision.Outcome == engine.Allowed {
 		return nil
 	}

@@ -28,6 +28,8 @@ type Options struct {
 	Observer *sluice.Observer
 	// Sinks get the Record of each request.
 	Sinks []observe.Sink
+	// OnThreshold hears of the thresholds of the policy's notify, on the path of a request.
+	OnThreshold func(observe.Threshold)
 	// Identify is a Go program's own way to recognise a client.
 	Identify func(*http.Request) (identity.Client, bool)
 	// Store takes the place of the store and the data directory that the policy names.

@@ -23,4 +23,7 @@ func (a *Admission) Finish(ctx context.Context, status int) {
 func (a *Admission) settle(ctx context.Context, status int, actual []engine.Charge) {
 	a.Shared.settle(ctx, status, actual)
 	a.Instance.settle(ctx, status, nil)
+	if a.Shared.reservation != nil {
+		a.reportThresholds()
+	}
 }

@@ -24,6 +24,7 @@ type Rule struct {
 	matcher   *match.Matcher
 	meter     *meter.Options // nil unless the rule has an llm block
 	instance  bool
+	notifies  bool  // its quotas have thresholds
 	fallback  *Tier // the rule's own limits, or those of the default plan
 	plans     map[string]*Tier
 	overrides map[string]*Tier
@@ -66,6 +67,7 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		matcher:  matcher,
 		meter:    meterOptions(cfg),
 		instance: cfg.Scope == config.ScopeInstance,
+		notifies: policy.Notifies(cfg),
 		exempt:   map[string]bool{},
 	}
 	for _, id := range cfg.Exempt.Clients {
@@ -75,8 +77,7 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		if len(tier.Limits) == 0 {
 			continue
 		}
-		corrected := cfg.Count != nil || cfg.LLM != nil
-		tier.needsReservation = corrected || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
+		tier.needsReservation = r.correctsCharges() || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
 		tier.Limiter, err = r.newLimiter(tier.Limits)
 		if err != nil {
 			return nil, err
@@ -85,6 +86,9 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 	}
 	return r, nil
 }
+
+// correctsCharges reports whether a request's true cost is known only at its end.
+func (r *Rule) correctsCharges() bool { return r.Config.Count != nil || r.Config.LLM != nil }
 
 // newLimiter makes the limiter of a tier.
 func (r *Rule) newLimiter(limits config.Limits) (*engine.Limiter, error) {
@@ -97,7 +101,9 @@ func (r *Rule) newLimiter(limits config.Limits) (*engine.Limiter, error) {
 		OnFailure: failureMode(cfg.OnFailure),
 		Instances: policy.Store.Instances,
 		// The loader cannot foresee every overlap: overrides, or a path with two readings.
-		MeetQueues: true,
+		MeetQueues:    true,
+		NoShortcut:    r.notifies,
+		CountReserved: r.notifies && r.correctsCharges(),
 	})
 }
 
