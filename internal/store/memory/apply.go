@@ -73,7 +73,7 @@ func locate(places []place, storeOf func(i int) *Store, entries []store.Entry) {
 		s := storeOf(i)
 		sameKey := i > 0 && s == places[i-1].store && entries[i].Key == entries[i-1].Key
 		if !sameKey {
-			keyHash = s.hash(entries[i].Key)
+			keyHash = s.hasher.hash(entries[i].Key)
 		}
 		p := &places[i]
 		*p = s.placeOf(keyHash, entries[i].Limit)

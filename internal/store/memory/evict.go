@@ -40,7 +40,7 @@ func (s *Store) evict() {
 			return false
 		})
 		size, maxCount := s.sizeFor(sh.count)
-		if size < len(sh.table.Load().slots) {
+		if size < sh.size {
 			s.resizeLocked(sh, size, maxCount)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 // InUse is how much of l's capacity key has taken now, debt included. It
 // changes nothing.
 func (s *Store) InUse(l *store.Limit, key string) int64 {
-	p := s.placeOf(s.hash(key), l)
+	p := s.placeOf(s.hasher.hash(key), l)
 	p.shard.mu.Lock()
 	defer p.shard.mu.Unlock()
 	p.lockSlotLocked()
@@ -29,7 +29,7 @@ func (s *Store) SetInUse(l *store.Limit, key string, n int64) {
 		l.Add(&state, n)
 	}
 
-	p := s.placeOf(s.hash(key), l)
+	p := s.placeOf(s.hasher.hash(key), l)
 	lockWithRoom([]shardRef{p.shardRef}, 1)
 	p.lockSlotLocked()
 	p.saveLocked(l, &state)

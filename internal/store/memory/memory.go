@@ -11,7 +11,6 @@ package memory
 
 import (
 	"cmp"
-	"hash/maphash"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -49,8 +48,7 @@ type Options struct {
 // It implements store.Store, and needs no closing.
 type Store struct {
 	shards   [Shards]shard
-	seed     maphash.Seed
-	hashKey  *HashKey    // replaces seed, if set
+	hasher   hasher
 	tracking atomic.Bool // changed states are marked as unsaved
 	lockRank uint64      // the order in which the shards of several stores are locked
 	maxBytes int64
@@ -68,8 +66,7 @@ type Store struct {
 // New returns an empty store.
 func New(o Options) *Store {
 	s := &Store{
-		seed:     maphash.MakeSeed(),
-		hashKey:  o.HashKey,
+		hasher:   newHasher(o.HashKey),
 		rules:    ruleNumbers{numbers: map[uint32]ruleNumber{}},
 		lockRank: rand.Uint64(),
 		maxBytes: max(cmp.Or(o.MaxBytes, DefaultMaxBytes), MinBytes),
@@ -114,13 +111,6 @@ func (s *Store) Now() int64 { return s.clock.now() }
 
 // MaxBytes is the cap on the memory held for state.
 func (s *Store) MaxBytes() int64 { return s.maxBytes }
-
-func (s *Store) hash(key string) uint64 {
-	if s.hashKey != nil {
-		return sipHash(s.hashKey, key)
-	}
-	return maphash.String(s.seed, key)
-}
 
 // shardOf goes by the key alone, so that the stacked limits of one key need
 // one mutex.

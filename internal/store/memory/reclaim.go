@@ -34,7 +34,7 @@ func (s *Store) makeRoomLocked(sh *shard, n int, allowed growth) bool {
 		return true
 	}
 	size, maxCount := s.sizeFor(sh.count + n)
-	addedBytes := int64(size-len(sh.table.Load().slots)) * tableBytesPerSlot
+	addedBytes := int64(size-sh.size) * tableBytesPerSlot
 	if allowed == withinCap && s.bytes.Load()+addedBytes > s.maxBytes {
 		return false
 	}
@@ -68,7 +68,8 @@ func (s *Store) resizeLocked(sh *shard, size, maxCount int) {
 	}
 	sh.table.Store(tb)
 	sh.maxCount = maxCount
-	s.bytes.Add(int64(size-len(old.slots)) * tableBytesPerSlot)
+	s.bytes.Add(int64(size-sh.size) * tableBytesPerSlot)
+	sh.size = size
 	sh.shrinkLogsLocked()
 }
 
@@ -107,7 +108,7 @@ func (s *Store) sweepIdle() {
 	s.eachShard(func(sh *shard) {
 		s.sweepLocked(sh, s.clock.now())
 		size, maxCount := s.sizeFor(sh.count)
-		if size == 0 || size < len(sh.table.Load().slots)/2 {
+		if size < sh.size/2 {
 			s.resizeLocked(sh, size, maxCount)
 		}
 		firstFresh = min(firstFresh, sh.firstFresh.Load())

@@ -20,8 +20,9 @@ type shard struct {
 	hasUnsaved atomic.Bool
 
 	mu       sync.Mutex
+	size     int // of the table, as counted in Store.bytes
 	count    int
-	maxCount int // count stays at or below it, and it below the table's size
+	maxCount int // count stays at or below it, and it below size
 	logs     []log
 }
 
@@ -52,9 +53,6 @@ func (s *Store) placeOf(keyHash uint64, l *store.Limit) place {
 // lockSlotLocked locks the state's slot, if it has one.
 func (p *place) lockSlotLocked() {
 	tb := p.shard.table.Load()
-	if len(tb.slots) == 0 {
-		return
-	}
 	i, t := tb.find(p.id)
 	if t != empty {
 		p.slot = &tb.slots[i]

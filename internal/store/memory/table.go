@@ -15,7 +15,9 @@ type table struct {
 // tableBytesPerSlot is a slot and its rule.
 const tableBytesPerSlot = slotBytes + 2
 
+// newTable makes at least one slot, so that every search ends at an empty one.
 func newTable(size int) *table {
+	size = max(size, 1)
 	return &table{slots: make([]slot, size), rules: make([]ruleNumber, size)}
 }
 
@@ -28,7 +30,11 @@ func (tb *table) home(id uint64) int {
 // find returns the index and tag of id's slot, or the index of the empty one
 // where it belongs. Without the shard's mutex it may miss a state that is being moved.
 func (tb *table) find(id uint64) (int, tag) {
-	for i := tb.home(id); ; i++ {
+	return tb.findFrom(tb.home(id), id)
+}
+
+func (tb *table) findFrom(home int, id uint64) (int, tag) {
+	for i := home; ; i++ {
 		if i == len(tb.slots) {
 			i = 0
 		}
@@ -37,19 +43,6 @@ func (tb *table) find(id uint64) (int, tag) {
 			return i, t
 		}
 	}
-}
-
-// tryLock locks id's slot without the shard's mutex, and returns the tag that it
-// had. The slot is nil if the state is absent, in use or being moved.
-func (tb *table) tryLock(id uint64) (*slot, tag) {
-	if len(tb.slots) == 0 {
-		return nil, empty
-	}
-	i, t := tb.find(id)
-	if !tb.slots[i].tryLock(t) {
-		return nil, empty
-	}
-	return &tb.slots[i], t
 }
 
 // remove empties slot gap, and moves later slots back so that no search stops

@@ -23,14 +23,19 @@ func CanTakeOne(l *store.Limit) bool {
 // with no queueing, for a cost from 1 to l.MaxNeed. It works out Next only if
 // withNext is set.
 func (s *Store) TakeOne(l *store.Limit, key string, cost int64, withNext bool) Taken {
-	// The clock is slow, and reading it first overlaps it with the lookup.
-	now := s.clock.now()
-	keyHash := s.hash(key)
+	keyHash := s.hasher.hash(key)
 	sh := s.shardOf(keyHash).shard
 	id := stateID(keyHash, l)
+	tb := sh.table.Load()
 
-	at, before := sh.table.Load().tryLock(id)
-	if at == nil {
+	// Reading the clock takes about as long as fetching the slot, so do both at once.
+	home := tb.home(id)
+	prefetch(&tb.slots[home])
+	now := s.clock.now()
+
+	i, before := tb.findFrom(home, id)
+	at := &tb.slots[i]
+	if !at.tryLock(before) {
 		at, before = s.lockOrAdd(keyHash, l)
 	}
 	var state algorithm.State
@@ -46,7 +51,9 @@ func (s *Store) TakeOne(l *store.Limit, key string, cost int64, withNext bool) T
 		after = newTag(id, l.Fullness(inUse, maxFullness), classOf(l.Kind)) | s.unsavedFlag(l)
 	}
 	at.unlock(after)
-	sh.noteFresh(state.Fresh)
+	if before == empty {
+		sh.noteFresh(state.Fresh)
+	}
 	sh.noteUnsaved(after)
 
 	taken := Taken{RetryAfter: state.FromNow(wait, now), Remaining: max(l.Capacity-inUse, 0), Reset: state.Fresh}
@@ -59,8 +66,8 @@ func (s *Store) TakeOne(l *store.Limit, key string, cost int64, withNext bool) T
 	return taken
 }
 
-// lockOrAdd locks the slot of a state that is new, or that another call is
-// using. For a new one the tag is empty, and the caller has to store a state.
+// lockOrAdd locks the slot of a state that is new, in use or being moved.
+// For a new one the tag is empty, and the caller has to store a state.
 func (s *Store) lockOrAdd(keyHash uint64, l *store.Limit) (*slot, tag) {
 	p := s.placeOf(keyHash, l)
 	lockWithRoom([]shardRef{p.shardRef}, 1)
