@@ -5,8 +5,8 @@ import (
 	"github.com/sluice/sluice/internal/store/memory"
 )
 
-// A Store keeps usage: a *MemoryStore or a *redisstore.Store. Limiters of one
-// name on one store share it.
+// A Store keeps usage: a *MemoryStore, a *FileStore or a *redisstore.Store.
+// Limiters of one name on one store share it.
 type Store interface {
 	engine.Handle
 }
@@ -33,7 +33,8 @@ type handle = engine.Handle
 
 // NewMemoryStore returns a store that holds at most maxBytes of state, about 50
 // bytes for each limit of each key. 0 means 256 MiB, and the least is 1 MiB. At
-// the cap, the keys that have used the least of their limit are forgotten first.
+// the cap, keys are forgotten only from limiters that hold at least an equal
+// share, and those that have used the least of their limit go first.
 func NewMemoryStore(maxBytes int64) *MemoryStore {
 	return &MemoryStore{engine.NewBackend(nil, memory.New(memory.Options{MaxBytes: maxBytes}))}
 }

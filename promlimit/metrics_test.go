@@ -21,6 +21,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 	"github.com/sluice/sluice/promlimit"
 )
@@ -45,7 +47,7 @@ func wantLines(t *testing.T, text string, lines ...string) {
 // everything returns metrics that have seen each kind of event.
 func everything() *promlimit.Metrics {
 	m := promlimit.New()
-	m.CountKeys(sluice.NewMemoryStore(0))
+	m.CountKeys(engine.NewBackend(nil, memory.New(memory.Options{HashKey: new(memory.HashKey)}))) // as a FileStore has
 	o := m.Observer()
 	o.Request(sluice.RequestEvent{Outcome: sluice.EventDelayed, Took: time.Millisecond, Queued: 2 * time.Second})
 	o.Request(sluice.RequestEvent{Outcome: sluice.EventRefused, Took: time.Millisecond})

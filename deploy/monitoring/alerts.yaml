@@ -56,6 +56,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is at its memory cap and forgets usage. Raise store.max_memory."
 
+      - alert: SluiceCountsNotSaved
+        expr: sluice_save_failing == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its data directory, so a restart would lose counts. Its log says why."
+
       - alert: SluicePolicyRejected
         expr: sluice_last_reload_successful == 0
         for: 5m

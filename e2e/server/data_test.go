@@ -76,6 +76,21 @@ func TestWithRedisTheDirectoryKeepsInstanceRules(t *testing.T) {
 	}
 }
 
+func TestKeysFromHeadersAndLimitsOfTargetsSurviveARestart(t *testing.T) {
+	api := startAPI(t, saying("ok"))
+	policy := writePolicy(t, filepath.Join(t.TempDir(), "policy.yaml"), api, `data_dir: data
+rules: [{name: api, match: {paths: [/own]}, key: "header:X-Key", `+twoAWeek+`}]
+upstreams: [{match: {paths: [/provider]}, targets: [{url: "`+api+`", `+twoAWeek+`}]}]
+`)
+	longKey := "X-Key: " + strings.Repeat("k", 500)
+	for _, admitted := range []bool{true, true, false} {
+		p := startServe(t, "--config", policy)
+		assert.Equal(t, "admitted by the rule", p.status("/own", longKey) == http.StatusOK, admitted)
+		assert.Equal(t, "admitted by the target", p.status("/provider") == http.StatusOK, admitted)
+		p.stopCleanly()
+	}
+}
+
 func TestTheDataFlagHoldsThroughAReload(t *testing.T) {
 	home := t.TempDir()
 	policy := writePolicy(t, filepath.Join(home, "policy.yaml"), startAPI(t, saying("ok")), "data_dir: unused\n"+roomy)

@@ -27,6 +27,8 @@ tests:
       - {series: 'sluice_decision_duration_seconds_bucket{job="well",le="+Inf"}', values: 0+600x30}
       - {series: 'sluice_keys_evicted_total{job="sick"}', values: 0+10x30}
       - {series: 'sluice_keys_evicted_total{job="well"}', values: 5x30}
+      - {series: 'sluice_save_failing{job="sick"}', values: 1x30}
+      - {series: 'sluice_save_failing{job="well"}', values: 0x30}
       - {series: 'sluice_last_reload_successful{job="sick"}', values: 0x30}
       - {series: 'sluice_last_reload_successful{job="well"}', values: 1x30}
     promql_expr_test:
@@ -40,4 +42,5 @@ tests:
           - {labels: '{alertname="SluiceSuspectedFalsePositives",job="sick"}', value: 1}
           - {labels: '{alertname="SluiceSlowDecisions",job="sick"}', value: 1}
           - {labels: '{alertname="SluiceEvictingKeys",job="sick"}', value: 1}
+          - {labels: '{alertname="SluiceCountsNotSaved",job="sick"}', value: 1}
           - {labels: '{alertname="SluicePolicyRejected",job="sick"}', value: 1}
