@@ -35,6 +35,7 @@ type Conn struct {
 // A group is the commands of one Send.
 type group struct {
 	count int
+	sent  time.Time
 	done  func(replies []any, err error)
 }
 
@@ -84,7 +85,7 @@ func (c *Conn) runSetup(setup [][]string) error {
 func (c *Conn) Send(commands []byte, count int, done func(replies []any, err error)) error {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
-	if !c.await(group{count: count, done: done}) {
+	if !c.await(group{count: count, sent: time.Now(), done: done}) {
 		return ErrNotSent
 	}
 	if _, err := c.socket.Write(commands); err != nil {
@@ -99,9 +100,6 @@ func (c *Conn) await(g group) bool {
 	if c.retired {
 		return false
 	}
-	if len(c.awaited) == 0 {
-		_ = c.socket.SetReadDeadline(time.Now().Add(c.maxWait))
-	}
 	c.awaited = append(c.awaited, g)
 	return true
 }
@@ -109,6 +107,12 @@ func (c *Conn) await(g group) bool {
 // ReadReplies delivers replies until the connection ends, and returns why it did.
 // It also reads while nothing is awaited, so it notices a hang-up at once.
 func (c *Conn) ReadReplies() error {
+	ended := make(chan struct{})
+	var watcher sync.WaitGroup
+	watcher.Go(func() { c.endWhenOverdue(ended) })
+	defer watcher.Wait()
+	defer close(ended)
+
 	var replies []any
 	for {
 		reply, err := readReply(c.reader)
@@ -125,6 +129,26 @@ func (c *Conn) ReadReplies() error {
 		if complete {
 			g.done(replies, nil)
 			replies = nil
+		}
+	}
+}
+
+// endWhenOverdue makes the reading fail if a reply is awaited for over maxWait. A
+// read deadline for each Send would do the same, but would wake a thread each time.
+func (c *Conn) endWhenOverdue(ended <-chan struct{}) {
+	ticker := time.NewTicker(c.maxWait / 10)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ended:
+			return
+		}
+		c.mu.Lock()
+		overdue := len(c.awaited) > 0 && time.Since(c.awaited[0].sent) > c.maxWait
+		c.mu.Unlock()
+		if overdue {
+			_ = c.socket.SetReadDeadline(time.Now())
 		}
 	}
 }
@@ -146,13 +170,8 @@ func (c *Conn) completeOldest(replies []any) (g group, complete bool, err error)
 	}
 	c.awaited[0] = group{}
 	c.awaited = c.awaited[1:]
-	switch {
-	case len(c.awaited) > 0:
-		_ = c.socket.SetReadDeadline(time.Now().Add(c.maxWait))
-	case c.retired:
+	if c.retired && len(c.awaited) == 0 {
 		c.Close()
-	default:
-		_ = c.socket.SetReadDeadline(time.Time{})
 	}
 	return g, true, nil
 }
