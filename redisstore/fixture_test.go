@@ -106,7 +106,7 @@ func (w *witness) option() Option {
 	}}
 }
 
-// fillingBatches makes batches fill while two are in flight, however slowly the callers start.
+// fillingBatches makes batches fill while another is in flight, however slowly the callers start.
 func fillingBatches() Option {
 	return Option{func(s *settings) { s.linger = time.Minute }}
 }

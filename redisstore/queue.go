@@ -8,15 +8,15 @@ import (
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
-// eagerBatches is how many batches may be in flight before calls are held back to
-// fill the next. With two, Redis works on one while this process handles the other.
-const eagerBatches = 2
+// largeBatch is how many calls are sent without waiting for more. Beyond it the
+// cost of a run is spread thin, and it matters more that Redis is never idle.
+const largeBatch = redisscript.MaxCalls / 2
 
 // A queue holds the requests for one server, and says when the next batch goes.
 //
-// Fuller batches cost Redis less for each call, so a call may wait for a batch in
-// flight to come back. It never waits longer than linger. The further away the
-// server is, the more batches are therefore in flight.
+// Fuller batches cost Redis less for each call, so a call may wait for the batches
+// in flight to come back. It never waits longer than linger, unless the link
+// bounds the batches in flight. So the further away the server is, the more of them there are.
 type queue struct {
 	maxCalls    int
 	linger      time.Duration
@@ -54,7 +54,7 @@ func (q *queue) add(req *request, maySendNow bool) (sendNow bool, err error) {
 		return true, nil
 	}
 	q.waiting = append(q.waiting, req)
-	if len(q.waiting) == 1 || len(q.waiting) == redisscript.MaxCalls {
+	if len(q.waiting) == 1 || len(q.waiting) == largeBatch {
 		q.signal()
 	}
 	return false, nil
@@ -73,6 +73,13 @@ func (q *queue) signal() {
 	}
 }
 
+// hasLargeBatch reports whether enough calls wait for a large batch.
+func (q *queue) hasLargeBatch() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting) >= largeBatch
+}
+
 // untilNextBatch is how long the sender should wait for a change. It is zero or
 // less if a batch is due. If ok is false, only a change can make one due.
 func (q *queue) untilNextBatch() (wait time.Duration, ok bool) {
@@ -82,7 +89,7 @@ func (q *queue) untilNextBatch() (wait time.Duration, ok bool) {
 	switch {
 	case len(q.waiting) == 0, bounded && q.batches >= q.maxInFlight:
 		return 0, false
-	case q.batches < eagerBatches, len(q.waiting) >= redisscript.MaxCalls:
+	case q.batches == 0, len(q.waiting) >= largeBatch:
 		return 0, true
 	}
 	gap := q.linger

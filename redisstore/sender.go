@@ -57,7 +57,9 @@ func (n *node) sendBatches() {
 // awaitNextBatch returns true once a batch is due, or false once the store is closed.
 func (n *node) awaitNextBatch(timer *time.Timer) bool {
 	for n.running.Err() == nil {
-		runtime.Gosched() // let the callers that were just woken join the batch
+		if !n.queue.hasLargeBatch() {
+			runtime.Gosched() // let the callers that were just woken join the batch
+		}
 		wait, ok := n.queue.untilNextBatch()
 		if ok && wait <= 0 {
 			return true
