@@ -65,6 +65,27 @@ type BreakerEvent struct {
 	Open bool
 }
 
+// A DegradedEvent is a call that a shared store failed, so that failure modes
+// decided it. It goes to the store's observer. A peek has none.
+type DegradedEvent struct {
+	// Err is why the store gave no decision.
+	Err error
+}
+
+// A BacklogEvent says what has become of the charges, settlements and releases
+// that a shared store has missed. It goes to the store's observer. Each figure
+// counts changes to one limit of one key.
+type BacklogEvent struct {
+	// Sent have reached the store since the last event.
+	Sent int
+	// Doubtful got no answer. They may have run, so they are not sent again.
+	Doubtful int
+	// Dropped were never sent, since the backlog was full or the store was closed.
+	Dropped int
+	// Waiting is how many the backlog holds now.
+	Waiting int
+}
+
 // A ReloadEvent is one attempt to replace the running policy.
 type ReloadEvent struct {
 	// Err is why the old policy stays in force, or nil.

@@ -16,6 +16,8 @@ type Observer struct {
 	Retry    func(RetryEvent)
 	Fallback func(FallbackEvent)
 	Cache    func(CacheEvent)
+	Degraded func(DegradedEvent)
+	Backlog  func(BacklogEvent)
 }
 
 // WithObserver reports each call that the limiter admits or refuses to o, as a

@@ -66,6 +66,9 @@ func everything() *promlimit.Metrics {
 	o.Retry(sluice.RetryEvent{})
 	o.Fallback(sluice.FallbackEvent{})
 	o.Cache(sluice.CacheEvent{Hit: true})
+	o.Degraded(sluice.DegradedEvent{})
+	o.Backlog(sluice.BacklogEvent{Sent: 1, Waiting: 9})
+	o.Backlog(sluice.BacklogEvent{Sent: 3, Doubtful: 2, Dropped: 1, Waiting: 5})
 	return m
 }
 
@@ -81,6 +84,8 @@ func TestEachEventMovesItsMetric(t *testing.T) {
 		`tokens_reserved_total{rule="chat"} 900`, `tokens_cached_total{rule="chat"} 3`,
 		`tokens_used_total{direction="input",rule="chat"} 100`, `tokens_used_total{direction="output",rule="chat"} 20`,
 		`store_duration_seconds_count 2`, `store_errors_total 1`, `store_breaker_open 1`,
+		`degraded_decisions_total 1`, `store_backlog 5`, `store_backlog_updates_total{result="sent"} 4`,
+		`store_backlog_updates_total{result="doubtful"} 2`, `store_backlog_updates_total{result="dropped"} 1`,
 		`reloads_total{result="success"} 2`, `reloads_total{result="failure"} 1`, `last_reload_successful 0`,
 		`retries_total 2`, `fallbacks_total 1`, `cache_lookups_total{result="hit"} 1`, `cache_lookups_total{result="miss"} 0`,
 	)

@@ -124,9 +124,8 @@ func TestAServerThatIsDownDoesNotStopTheStart(t *testing.T) {
 	}
 	server.Restart()
 	redistest.Await(t, "the store to recover with no traffic", func() bool { return w.closings.Load() == 1 })
-	if left := remaining(t, lim, "alice"); left != 5 || w.logged("available again") != 1 {
-		t.Errorf("%d left, log %s", left, &w.log)
-	}
+	redistest.Await(t, "Redis to be told of the call", func() bool { return remaining(t, lim, "alice") == 4 })
+	assert.Equal(t, "lines about the recovery", w.logged("available again"), 1)
 }
 
 func TestCloseLeavesTheUsersClientOpen(t *testing.T) {

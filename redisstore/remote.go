@@ -7,7 +7,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/store/redisscript"
 )
 
@@ -54,7 +53,7 @@ func newStore(client redis.UniversalClient, settings settings) *Store {
 	r.defaultNode = r.newNode("", client)
 	r.defaultNode.start()
 	r.spawn(r.renewLeases)
-	return &Store{handle: engine.NewBackend(r, nil), remote: r}
+	return &Store{handle: r.newBackend(), remote: r}
 }
 
 // spawn runs work in a goroutine that Close waits for. If r is closed it does

@@ -100,10 +100,12 @@ func New(client redis.UniversalClient, options ...Option) (*Store, error) {
 	return newStore(client, settings), nil
 }
 
-// Close stops the Store's goroutines, and closes the connections that Open made.
+// Close first sends Redis what it missed in an outage, for at most five seconds.
+// It then stops the Store's goroutines, and closes the connections that Open made.
 // A client given to New stays open. Later calls follow their failure mode, and
 // concurrency slots that are still held end with their lease.
 func (s *Store) Close() error {
+	engine.BackendOf(s).Close()
 	r := s.remote
 	r.mu.Lock()
 	alreadyClosed := r.running.Err() != nil

@@ -17,6 +17,19 @@ groups:
         annotations:
           summary: "Over 1% of the calls from {{ $labels.instance }} to Redis fail. Its log says why."
 
+      - alert: SluiceDegradedDecisions
+        expr: rate(sluice_degraded_decisions_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps deciding without Redis, so its counts are not exact. Its log says why."
+
+      - alert: SluiceChargesLost
+        expr: increase(sluice_store_backlog_updates_total{result=~"doubtful|dropped"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Some charges or settlements of {{ $labels.instance }} may never have reached Redis ({{ $labels.result }})."
+
       - alert: SluiceUnavailable
         expr: sum by (job, rule) (rate(sluice_decisions_total{outcome="unavailable"}[2m])) > 0
         for: 3m

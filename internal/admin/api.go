@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -64,9 +65,10 @@ func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
 	}
 	if refusal == nil {
 		refusal = g.Reset(r.Context(), name, key)
-	}
-	if address := asAddress(g.Rule(name), key); refusal == nil && address != nil {
-		refusal = g.Reset(r.Context(), name, address)
+		// Even if the store fails, this instance's count of the other reading is cleared.
+		if address := asAddress(g.Rule(name), key); address != nil {
+			refusal = cmp.Or(refusal, g.Reset(r.Context(), name, address))
+		}
 	}
 	if refusal != nil {
 		if refusal.Status == http.StatusServiceUnavailable {

@@ -68,7 +68,7 @@ func (d *Decision) askStore(ctx context.Context, v verb, entries []store.Entry) 
 	if backend.Shared() && len(entries) > 0 {
 		// The copy lets entries stay on the stack, and keeps them whole for the fallback.
 		sent := slices.Clone(entries)
-		err := backend.remote.Apply(ctx, op, maxWait, sent)
+		err := backend.fallback.ask(ctx, op, maxWait, sent)
 		if err == nil {
 			d.takeResults(itemOf, sent)
 			return nil
@@ -76,7 +76,11 @@ func (d *Decision) askStore(ctx context.Context, v verb, entries []store.Entry) 
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		op, itemOf, entries = d.applyFailureModes(op, itemOf, entries)
+		backend.fallback.decide(d, op, maxWait, itemOf, entries, err)
+		if v.op != store.Peek {
+			backend.fallback.monitor.degraded(err)
+		}
+		return nil
 	}
 
 	storeOf := func(i int) *memory.Store { return d.Items[itemOf[i]].Limiter.backend.local }

@@ -71,6 +71,8 @@ type Item struct {
 	quota   int   // for a count of reservations: its quota, in Decision.Items
 	ticket  int64 // names the charge in a refund
 	charged bool  // the store took Cost
+	// admission is how the shared store learns of a charge that the fallback took.
+	admission *update
 }
 
 // Visible reports whether the caller may be told the item's figures.

@@ -1,35 +1,13 @@
 package engine_test
 
 import (
-	"context"
-	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/internal/store/memory"
 )
-
-// switchable is a shared store that can be taken down.
-type switchable struct {
-	store.Store
-	down bool
-}
-
-func (s *switchable) Apply(ctx context.Context, op store.Op, maxWait int64, entries []store.Entry) error {
-	if s.down {
-		return errors.New("down")
-	}
-	return s.Store.Apply(ctx, op, maxWait, entries)
-}
-
-func shared() (*switchable, *engine.Backend) {
-	remote := &switchable{Store: memory.New(memory.Options{})}
-	return remote, engine.NewBackend(remote, nil)
-}
 
 func hourly(n int64, unit algorithm.Unit) algorithm.Spec {
 	return algorithm.Spec{N: n, Period: time.Hour, Unit: unit}
@@ -70,12 +48,12 @@ func hasLeft(t *testing.T, l *engine.Limiter, want ...int64) {
 
 func TestFailureModesCombine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		remote, backend := shared()
-		local := build(t, engine.Config{Name: "local", Backend: backend, Instances: 3}, hourly(10, 0))
-		open := build(t, engine.Config{Name: "open", Backend: backend, OnFailure: engine.FailOpen}, hourly(1, 0))
-		closed := build(t, engine.Config{Name: "closed", Backend: backend, OnFailure: engine.FailClosed}, hourly(9, 0))
-		shadow := build(t, engine.Config{Name: "shadow", Backend: backend, OnFailure: engine.FailClosed, Shadow: true}, hourly(9, 0))
-		remote.down = true
+		remote, in := shared(t)
+		local := build(t, engine.Config{Name: "local", Backend: in.Backend, Instances: 3}, hourly(10, 0))
+		open := build(t, engine.Config{Name: "open", Backend: in.Backend, OnFailure: engine.FailOpen}, hourly(1, 0))
+		closed := build(t, engine.Config{Name: "closed", Backend: in.Backend, OnFailure: engine.FailClosed}, hourly(9, 0))
+		shadow := build(t, engine.Config{Name: "shadow", Backend: in.Backend, OnFailure: engine.FailClosed, Shadow: true}, hourly(9, 0))
+		remote.set(down)
 		expect(t, engine.Unavailable, flat(local, 1), flat(closed, 1))
 		for range 4 {
 			if r := expect(t, engine.Allowed, flat(local, 1), flat(open, 1), flat(shadow, 1)); !r.Degraded || r.Binding().Limit.Capacity != 4 {
@@ -86,42 +64,21 @@ func TestFailureModesCombine(t *testing.T) {
 		if r := expect(t, engine.Allowed, flat(open, 1)); r.Binding() != nil {
 			t.Errorf("an open limit shows figures: %+v", r.Binding())
 		}
-		remote.down = false
-		hasLeft(t, local, 10)
+		remote.recover()
+		hasLeft(t, local, 6)
 	})
 }
 
 func TestAShareNeverMakesACostUnfit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		remote, backend := shared()
-		l := build(t, engine.Config{Name: "a", Backend: backend, Instances: 5}, hourly(10, 0))
-		remote.down = true
+		remote, in := shared(t)
+		l := build(t, engine.Config{Name: "a", Backend: in.Backend, Instances: 5}, hourly(10, 0))
+		remote.set(down)
 		expect(t, engine.TooCostly, flat(l, 11))
 		expect(t, engine.Allowed, flat(l, 8))
 		if r := expect(t, engine.Refused, flat(l, 8)); r.RetryAfter != 4*time.Hour {
 			t.Errorf("got %v, want the 4 hours that 8 take at 2 an hour", r.RetryAfter)
 		}
-	})
-}
-
-func TestAChargeIsSettledInTheStoreThatTookIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		remote, backend := shared()
-		l := build(t, engine.Config{Name: "a", Backend: backend}, hourly(10, 0))
-		before := expect(t, engine.Allowed, flat(l, 3))
-		remote.down = true
-		during := expect(t, engine.Allowed, flat(l, 5))
-		if before.Cancel(t.Context()) == nil {
-			t.Error("a lost give-back was not reported")
-		}
-		hasLeft(t, l, 5)
-		remote.down = false
-		if err := during.Cancel(t.Context()); err != nil {
-			t.Fatal(err)
-		}
-		hasLeft(t, l, 7)
-		remote.down = true
-		hasLeft(t, l, 10)
 	})
 }
 

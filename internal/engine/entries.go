@@ -89,6 +89,9 @@ func (d *Decision) makeEntries(v *verb, charges []Charge, entries []store.Entry)
 		}
 	}
 
+	if len(entries) > store.MaxEntries {
+		return nil, store.ErrTooManyLimits
+	}
 	if leakyBuckets > 1 {
 		if !charges[0].Limiter.meetQueues {
 			return nil, ErrTwoQueues

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/observe"
@@ -29,7 +30,7 @@ type Config struct {
 	// Backend is nil for a memory store of the limiter's own.
 	Backend   *Backend
 	OnFailure FailureMode
-	// Instances divides the limits under FailLocal; 0 means 1.
+	// Instances divides the limits under FailLocal; 0 means 1. It may be AutoInstances.
 	Instances int
 	// Shadow makes the limiter count and report, but never refuse or delay.
 	Shadow bool
@@ -51,7 +52,7 @@ type Limiter struct {
 	name      string
 	specs     []algorithm.Spec
 	limits    []*store.Limit
-	shares    []*store.Limit // of each limit, for FailLocal
+	instances int // as in Config
 	backend   *Backend
 	onFailure FailureMode
 	shadow    bool
@@ -62,6 +63,8 @@ type Limiter struct {
 	lone *store.Limit
 	// meetQueues is as in Config.
 	meetQueues bool
+	// shares caches the limits as divided for the latest outage.
+	shares atomic.Pointer[[]share]
 }
 
 // NewLimiter checks c and returns its limiter.
@@ -77,7 +80,7 @@ func NewLimiter(c Config) (*Limiter, error) {
 		name:       c.Name,
 		specs:      c.Limits,
 		limits:     limits,
-		shares:     sharesOf(limits, max(c.Instances, 1)),
+		instances:  c.Instances,
 		backend:    c.Backend,
 		onFailure:  c.OnFailure,
 		shadow:     c.Shadow,
@@ -87,6 +90,9 @@ func NewLimiter(c Config) (*Limiter, error) {
 	if l.backend == nil {
 		l.backend = NewBackend(nil, nil)
 		l.backend.private = true
+	}
+	if l.instances == AutoInstances && l.backend.Shared() {
+		l.backend.fallback.startCounting()
 	}
 	if c.CountReserved {
 		if l.reserved, err = l.newReservedCounts(); err != nil {
@@ -104,7 +110,7 @@ func (c *Config) compile() ([]*store.Limit, error) {
 	switch {
 	case len(c.Limits) == 0 || len(c.Limits) > MaxLimits:
 		return nil, fmt.Errorf("give it from 1 to %d limits", MaxLimits)
-	case c.Instances < 0 || c.Instances > MaxInstances:
+	case c.Instances < AutoInstances || c.Instances > MaxInstances:
 		return nil, fmt.Errorf("the number of instances must be from 1 to %d", MaxInstances)
 	case c.OnFailure > FailClosed:
 		return nil, errors.New("unknown failure mode: use local, open or closed")
@@ -127,17 +133,6 @@ func (c *Config) compile() ([]*store.Limit, error) {
 		limits = append(limits, limit)
 	}
 	return limits, nil
-}
-
-// sharesOf returns the part of each limit that one of several instances keeps alone.
-func sharesOf(limits []*store.Limit, instances int) []*store.Limit {
-	shares := make([]*store.Limit, len(limits))
-	for i, limit := range limits {
-		share := *limit
-		share.Params = limit.Share(int64(instances))
-		shares[i] = &share
-	}
-	return shares
 }
 
 // valid is false for a nil limiter, and for one that NewLimiter did not make.

@@ -6,7 +6,8 @@ import (
 	"github.com/sluice/sluice/internal/store"
 )
 
-// Reset makes every limit of key fresh, in the fallback too.
+// Reset makes every limit of key fresh. What this instance holds of the key is
+// cleared even if the shared store fails.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	if !l.valid() {
 		return ErrNoLimiter
@@ -27,9 +28,13 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	defer l.backend.resets.note(entries)
 
 	defer l.backend.waiters.wake(l.name, key)
-	l.backend.local.ApplyHere(store.Reset, 0, entries)
-	if !l.backend.Shared() || len(entries) == 0 {
+	if !l.backend.Shared() {
+		l.backend.local.ApplyHere(store.Reset, 0, entries)
 		return nil
 	}
-	return l.backend.remote.Apply(ctx, store.Reset, 0, entries)
+	l.backend.fallback.forget(entries)
+	if len(entries) == 0 {
+		return nil
+	}
+	return l.backend.fallback.remote.Apply(ctx, store.Reset, 0, entries)
 }

@@ -147,16 +147,15 @@ func (r *Reservation) end(ctx context.Context, finalCost func(*Item) int64) erro
 // adjust fills in the results of entries, unless it fails.
 func (r *Reservation) adjust(ctx context.Context, items []*Item, entries []store.Entry) error {
 	backend := items[0].Limiter.backend
-	if backend.Shared() && !r.Degraded {
-		sent := slices.Clone(entries)
-		err := backend.remote.Apply(context.WithoutCancel(ctx), store.Adjust, 0, sent)
-		if err == nil {
-			copy(entries, sent)
-		}
-		return err
+	switch {
+	case r.Degraded:
+		backend.fallback.settleLocal(items, entries)
+	case backend.Shared():
+		return backend.fallback.settleShared(ctx, items, entries)
+	default:
+		storeOf := func(i int) *memory.Store { return items[i].Limiter.backend.local }
+		memory.ApplyAcross(storeOf, store.Adjust, 0, entries)
 	}
-	storeOf := func(i int) *memory.Store { return items[i].Limiter.backend.local }
-	memory.ApplyAcross(storeOf, store.Adjust, 0, entries)
 	return nil
 }
 

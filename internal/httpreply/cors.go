@@ -6,7 +6,7 @@ import (
 )
 
 // exposed names the headers that a page of another origin may read.
-const exposed = "Retry-After, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, RateLimit, RateLimit-Policy"
+const exposed = "Retry-After, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, RateLimit, RateLimit-Policy, Sluice-Degraded"
 
 // AllowOrigin lets a page read one of Sluice's own replies, if its origin is
 // among allowed. An origin that is listed by name may send credentials; one that

@@ -20,6 +20,8 @@ const (
 	HeaderPolicy     = "Ratelimit-Policy"
 	HeaderRateLimit  = "Ratelimit"
 	HeaderRetryAfter = "Retry-After"
+	// HeaderDegraded marks figures that are one instance's own, since the shared store failed.
+	HeaderDegraded = "Sluice-Degraded"
 )
 
 // Style is how decisions are shown. The zero value sends every header and the
@@ -39,6 +41,7 @@ const (
 	policyField
 	rateLimitField
 	retryAfterField
+	degradedField
 	fieldCount
 )
 
@@ -46,7 +49,7 @@ const (
 type fields [fieldCount]string
 
 func fieldName(i int) string {
-	return [fieldCount]string{HeaderLimit, HeaderRemaining, HeaderReset, HeaderPolicy, HeaderRateLimit, HeaderRetryAfter}[i]
+	return [fieldCount]string{HeaderLimit, HeaderRemaining, HeaderReset, HeaderPolicy, HeaderRateLimit, HeaderRetryAfter, HeaderDegraded}[i]
 }
 
 // SetHeaders sets the limit headers of one request, which may have met several
@@ -136,8 +139,20 @@ func appendField(b []byte, field int, it *engine.Item, decisions []*engine.Decis
 		return strconv.AppendInt(append(b, ";t="...), Seconds(next), 10)
 	case field == retryAfterField && it.Outcome == engine.Refused:
 		return strconv.AppendInt(b, Seconds(it.RetryAfter), 10)
+	case field == degradedField && showsDegraded(decisions):
+		return append(b, "true"...)
 	}
 	return b
+}
+
+// showsDegraded reports whether the caller sees figures that the shared store did not give.
+func showsDegraded(decisions []*engine.Decision) bool {
+	for _, d := range decisions {
+		if d != nil && d.Degraded && d.Binding() != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func appendPolicies(b []byte, decisions []*engine.Decision) []byte {

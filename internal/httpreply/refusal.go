@@ -28,6 +28,8 @@ type Refusal struct {
 	Window     string `json:"window,omitempty"`
 	// Rule is the rule of a policy that refused, unless it is private.
 	Rule string `json:"rule,omitempty"`
+	// Degraded says that the shared store failed, and the figures are this instance's own.
+	Degraded bool `json:"degraded,omitempty"`
 	// Unit is that of the limit that refused, if one did.
 	Unit algorithm.Unit `json:"-"`
 }
@@ -57,6 +59,7 @@ func (s Style) Refusal(d *engine.Decision) Refusal {
 	r := Refusal{
 		Status: http.StatusTooManyRequests, Code: CodeExceeded,
 		RetryAfter: Seconds(d.RetryAfter), Limit: &it.Limit.Capacity, Window: it.Limit.Window, Unit: it.Limit.Unit,
+		Degraded: d.Degraded,
 	}
 	seconds, limit := strconv.FormatInt(r.RetryAfter, 10), strconv.FormatInt(it.Limit.Capacity, 10)
 	switch {
@@ -102,6 +105,9 @@ func (r *Refusal) appendBody(b []byte) []byte {
 	}
 	if r.Rule != "" {
 		b = appendString(append(b, `,"rule":`...), r.Rule)
+	}
+	if r.Degraded {
+		b = append(b, `,"degraded":true`...)
 	}
 	return append(b, "}}\n"...)
 }

@@ -112,6 +112,9 @@ func (w *Writer) merge(h http.Header) {
 		w.mergeList(h, policyField)
 		w.mergeList(h, rateLimitField)
 	}
+	if w.own[degradedField] != "" {
+		h.Set(HeaderDegraded, w.own[degradedField])
+	}
 	w.own = w.lent
 }
 

@@ -17,7 +17,8 @@ type PaceConfig struct {
 	Limits  []algorithm.Spec
 	Name    string
 	Backend *engine.Backend
-	// Instances is how many processes share the limits, for when Backend fails.
+	// OnFailure and Instances are as in engine.Config.
+	OnFailure    engine.FailureMode
 	Instances    int
 	QueueSize    int
 	QueueTimeout time.Duration

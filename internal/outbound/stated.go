@@ -38,6 +38,7 @@ func newStatedLimits(c PaceConfig) (statedLimits, error) {
 		Name:      c.Name,
 		Limits:    spreadEvenly(c.Limits),
 		Backend:   c.Backend,
+		OnFailure: c.OnFailure,
 		Instances: c.Instances,
 	})
 	return stated, err

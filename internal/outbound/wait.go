@@ -119,6 +119,8 @@ func (a *account) reserveLocked(ctx context.Context, charge engine.Charge, deadl
 		return nil, &QueueError{Reason: ErrBlocked}
 	case errors.Is(err, engine.ErrNeverFits):
 		return nil, &QueueError{Reason: ErrTooCostly}
+	case errors.Is(err, engine.ErrUnavailable):
+		return nil, &QueueError{Reason: err}
 	case errors.Is(err, context.DeadlineExceeded):
 		timeout := &QueueError{Reason: ErrQueueTimeout}
 		if reservation != nil {

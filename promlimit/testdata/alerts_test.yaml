@@ -25,6 +25,11 @@ tests:
       - {series: 'sluice_decision_duration_seconds_bucket{job="well",le="0.1"}', values: 0+600x30}
       - {series: 'sluice_decision_duration_seconds_bucket{job="sick",le="+Inf"}', values: 0+600x30}
       - {series: 'sluice_decision_duration_seconds_bucket{job="well",le="+Inf"}', values: 0+600x30}
+      - {series: 'sluice_degraded_decisions_total{job="sick"}', values: 0+1x30}
+      - {series: 'sluice_degraded_decisions_total{job="well"}', values: 0 40x29}
+      - {series: 'sluice_store_backlog_updates_total{job="sick",result="dropped"}', values: 0x20 1x9}
+      - {series: 'sluice_store_backlog_updates_total{job="well",result="dropped"}', values: 0x30}
+      - {series: 'sluice_store_backlog_updates_total{job="well",result="sent"}', values: 0+9x30}
       - {series: 'sluice_keys_evicted_total{job="sick"}', values: 0+10x30}
       - {series: 'sluice_keys_evicted_total{job="well"}', values: 5x30}
       - {series: 'sluice_save_failing{job="sick"}', values: 1x30}
@@ -37,6 +42,8 @@ tests:
         exp_samples:
           - {labels: '{alertname="SluiceStoreDown",job="sick"}', value: 1}
           - {labels: '{alertname="SluiceStoreErrors",job="sick"}', value: 1}
+          - {labels: '{alertname="SluiceDegradedDecisions",job="sick"}', value: 1}
+          - {labels: '{alertname="SluiceChargesLost",job="sick"}', value: 1}
           - {labels: '{alertname="SluiceUnavailable",job="sick"}', value: 1}
           - {labels: '{alertname="SluiceRefusingMany",job="sick"}', value: 1}
           - {labels: '{alertname="SluiceSuspectedFalsePositives",job="sick"}', value: 1}

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/sluice/sluice/internal/engine"
+
 	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/llm/llmapi"
@@ -22,6 +24,8 @@ func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 		refuse(w, r, httpreply.Refusalf(http.StatusTooManyRequests, httpreply.CodeExceeded, "The upstream's rate limit allows no requests."))
 	case errors.Is(err, outbound.ErrTooCostly):
 		refuse(w, r, httpreply.Refusalf(http.StatusRequestEntityTooLarge, httpreply.CodeTooCostly, "The request costs more than the upstream's limit can ever admit."))
+	case errors.Is(err, engine.ErrUnavailable):
+		refuse(w, r, httpreply.Refusalf(http.StatusServiceUnavailable, httpreply.CodeUnavailable, "The rate limiter is unavailable. Try again shortly."))
 	case queued:
 		code, reason := "QUEUE_TIMEOUT", "The upstream's rate limit has no room in time."
 		if errors.Is(err, outbound.ErrQueueFull) {

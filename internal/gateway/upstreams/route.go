@@ -14,7 +14,8 @@ import (
 // A route is one entry of upstreams.
 type route struct {
 	config    config.Upstream
-	instances int
+	instances config.Instances
+	onFailure config.FailureMode
 	// spendsKey says that a target has an api_key of the operator's.
 	spendsKey bool
 	// sender holds the queues, learned limits and cache, and may outlive the generation.
@@ -28,6 +29,7 @@ func newRoute(g *rules.Generation, entry config.Upstream, options Options, previ
 	r := &route{
 		config:    entry,
 		instances: g.Policy.Store.Instances,
+		onFailure: g.Policy.Store.OnFailure,
 		spendsKey: slices.ContainsFunc(entry.Targets, func(t config.Target) bool { return t.APIKey.IsSet() }),
 		// The API is someone else's, so it is not told the client's address or Host.
 		proxy: gateway.New(&url.URL{Scheme: first.Scheme, Host: first.Host}, gateway.Options{
@@ -51,7 +53,8 @@ func (r *Router) senderOf(wanted *route) outbound.Sender {
 		return nil
 	}
 	for _, route := range r.routes {
-		if route.instances == wanted.instances && reflect.DeepEqual(route.config, wanted.config) {
+		sameStore := route.instances == wanted.instances && route.onFailure == wanted.onFailure
+		if sameStore && reflect.DeepEqual(route.config, wanted.config) {
 			return route.sender
 		}
 	}
@@ -69,7 +72,8 @@ func newSender(g *rules.Generation, entry config.Upstream, options Options) (out
 		Pace: outbound.PaceConfig{
 			Name:         "upstream",
 			Backend:      g.Enforcer().Backend(),
-			Instances:    g.Policy.Store.Instances,
+			OnFailure:    rules.FailureMode(g.Policy.Store.OnFailure),
+			Instances:    rules.Instances(g.Policy.Store.Instances),
 			QueueSize:    entry.Queue.Size,
 			QueueTimeout: entry.Queue.Timeout,
 		},

@@ -27,6 +27,10 @@ type Set struct {
 	fallbacks, hits, misses      prometheus.Counter
 	breakerOpen, policyIsCurrent prometheus.Gauge
 
+	degraded                prometheus.Counter
+	sent, doubtful, dropped prometheus.Counter
+	backlog                 prometheus.Gauge
+
 	keys  *keyCollector
 	plans sync.Map // rulePlan → *planSeries
 }
@@ -66,6 +70,12 @@ func New() *Set {
 	m.storing = m.histogram("store_duration_seconds", "Round trips to the shared store.", quick[4:])
 	m.storeErrors = m.counters("store_errors_total", "Round trips to the shared store that failed.").WithLabelValues()
 	m.breakerOpen = m.gauge("store_breaker_open", "1 while the shared store is bypassed and rules are in their failure mode.")
+	m.degraded = m.counters("degraded_decisions_total", "Decisions that the shared store failed, so that failure modes made them.").WithLabelValues()
+	m.backlog = m.gauge("store_backlog", "Charges, settlements and releases that wait to be sent to the shared store.")
+	updates := m.counters("store_backlog_updates_total", "Charges, settlements and releases that the shared store missed, by what became of them.", "result")
+	m.sent = updates.WithLabelValues("sent")
+	m.doubtful = updates.WithLabelValues("doubtful")
+	m.dropped = updates.WithLabelValues("dropped")
 
 	reloads := m.counters("reloads_total", "Attempts to reload the policy.", "result")
 	m.reloaded, m.rejected = reloads.WithLabelValues("success"), reloads.WithLabelValues("failure")
@@ -119,6 +129,8 @@ func (m *Set) Observer() *sluice.Observer {
 		Tokens:   m.tokens,
 		Store:    m.store,
 		Breaker:  func(e sluice.BreakerEvent) { m.breakerOpen.Set(choose(e.Open, 1.0, 0)) },
+		Degraded: func(sluice.DegradedEvent) { m.degraded.Inc() },
+		Backlog:  m.backlogChanged,
 		Reload: func(e sluice.ReloadEvent) {
 			choose(e.Err == nil, m.reloaded, m.rejected).Inc()
 			m.policyIsCurrent.Set(choose(e.Err == nil, 1.0, 0))
@@ -180,6 +192,13 @@ func (m *Set) store(e sluice.StoreEvent) {
 	if e.Err != nil {
 		m.storeErrors.Inc()
 	}
+}
+
+func (m *Set) backlogChanged(e sluice.BacklogEvent) {
+	m.sent.Add(float64(e.Sent))
+	m.doubtful.Add(float64(e.Doubtful))
+	m.dropped.Add(float64(e.Dropped))
+	m.backlog.Set(float64(e.Waiting))
 }
 
 // label keeps the Prometheus client from panicking on a name that is not UTF-8.

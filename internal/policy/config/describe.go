@@ -71,6 +71,8 @@ func plainValue(v reflect.Value) any {
 		return plans
 	case Exempt:
 		return append(plainList(reflect.ValueOf(value.Ranges)), plainList(reflect.ValueOf(value.Clients))...)
+	case Instances:
+		return value.plain()
 	case algorithm.Spec:
 		return plainLimit(value)
 	case map[HeaderName][]string: // a match on a header is often a shared secret

@@ -100,7 +100,7 @@ type Store struct {
 	URL       Secret        `key:"url" restart:"true" doc:"A Redis or Valkey URL, to share limits between instances. Leave it out to count in memory."`
 	Timeout   time.Duration `key:"timeout" default:"100ms" min:"1ms" restart:"true" doc:"How long a decision waits for Redis."`
 	OnFailure FailureMode   `key:"on_failure" default:"local" enum:"local open closed" doc:"When Redis fails: count in memory, admit everything, or answer 503."`
-	Instances int           `key:"instances" default:"1" min:"1" max:"1000000" doc:"How many instances share the store. Under local, each allows its share of a limit."`
+	Instances Instances     `key:"instances" default:"1" doc:"How many instances share the store, or auto to count them through Redis. Under local, each allows its share of what was left of a limit."`
 	Prefix    string        `key:"prefix" restart:"true" doc:"Replaces sluice at the start of every Redis key."`
 	KeySecret Secret        `key:"key_secret" restart:"true" doc:"Keys the digests in Redis key names, so that addresses cannot be guessed from them."`
 	MaxMemory Size          `key:"max_memory" min:"1MiB" restart:"true" doc:"Replaces the default cap on the memory that holds usage in this process."`

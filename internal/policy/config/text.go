@@ -219,6 +219,8 @@ func typeName(t reflect.Type) string {
 		return "duration"
 	case Size:
 		return "size"
+	case Instances:
+		return "number or auto"
 	case netip.Prefix:
 		return "address or range"
 	case *url.URL:

@@ -12,6 +12,8 @@ import (
 type ownLimits struct {
 	Plan   string        `json:"plan"`
 	Limits []rules.Usage `json:"limits"`
+	// Degraded says that the shared store failed, so the figures are this instance's own.
+	Degraded bool `json:"degraded,omitempty"`
 }
 
 // serveOwnLimits tells a caller where it stands, and returns the reply's status.
@@ -35,7 +37,8 @@ func serveOwnLimits(w http.ResponseWriter, r *http.Request, a *rules.Admission) 
 	}
 	h.Set("Content-Type", "application/json")
 	h.Set("Cache-Control", "no-store")
-	reply := ownLimits{Plan: a.Client.Plan, Limits: a.OwnUsage(r.Context())}
+	reply := ownLimits{Plan: a.Client.Plan}
+	reply.Limits, reply.Degraded = a.OwnUsage(r.Context())
 	_ = json.NewEncoder(w).Encode(reply) // it fails only if the client has left
 	return http.StatusOK
 }

@@ -203,6 +203,7 @@ func (a *Admission) decide(ctx context.Context, stage *Stage) *httpreply.Refusal
 		stage.Decision = engine.Decision{Outcome: engine.Unavailable}
 		if ctx.Err() == nil {
 			a.Generation.log.Error("the rules that match a request cannot be applied together", "rule", stage.Hits[0].Rule.Name, "error", err)
+			return httpreply.Refusalf(http.StatusInternalServerError, "TOO_MANY_LIMITS", "More limits apply to this request than can be decided together.")
 		}
 	}
 	a.reportThresholds()

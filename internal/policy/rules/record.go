@@ -89,7 +89,7 @@ func (a *Admission) recordVerdicts(stage *Stage) {
 func (a *Admission) recordRefusal(stage *Stage) {
 	record := &a.Record
 	record.Outcome = stage.Decision.RecordedOutcome()
-	suspect := a.Client.Known() && stage.withinPlan(a.Generation.Policy.Store.Instances)
+	suspect := a.Client.Known() && stage.withinPlan()
 
 	var binding *engine.Item
 	for i, hit := range stage.Hits {

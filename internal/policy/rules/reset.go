@@ -16,12 +16,13 @@ func (g *Generation) Reset(ctx context.Context, ruleName string, key Key) *httpr
 	if refusal != nil {
 		return refusal
 	}
+	// Go on after a failure: each tier clears what this instance holds of its limits.
 	for _, tier := range rule.tiersOf(a.Client.ID) {
 		if tier.Limiter != nil && tier.Limiter.Reset(ctx, stored) != nil {
-			return storeDown()
+			refusal = storeDown()
 		}
 	}
-	return nil
+	return refusal
 }
 
 // tiersOf returns every tier that may have counted a client. Without an id,

@@ -98,8 +98,8 @@ func (r *Rule) newLimiter(limits config.Limits) (*engine.Limiter, error) {
 		Limits:    limits,
 		Backend:   r.backend,
 		Shadow:    cfg.Shadow,
-		OnFailure: failureMode(cfg.OnFailure),
-		Instances: policy.Store.Instances,
+		OnFailure: FailureMode(cfg.OnFailure),
+		Instances: Instances(policy.Store.Instances),
 		// The loader cannot foresee every overlap: overrides, or a path with two readings.
 		MeetQueues:    true,
 		NoShortcut:    r.notifies,
@@ -133,16 +133,6 @@ func (r *Rule) makeTiers(defaultPlan string) []*Tier {
 		tiers = append(tiers, tier)
 	}
 	return tiers
-}
-
-func failureMode(mode config.FailureMode) engine.FailureMode {
-	switch mode {
-	case config.FailOpen:
-		return engine.FailOpen
-	case config.FailClosed:
-		return engine.FailClosed
-	}
-	return engine.FailLocal
 }
 
 // Tier returns the limits for a client: its override, else its plan's, else

@@ -28,7 +28,8 @@ func (e *Enforcer) openStore(ctx context.Context, cfg config.Store) error {
 		if err != nil {
 			return errors.Join(err, e.closeData())
 		}
-		e.shared = engine.BackendOf(redis).WithLocal(local)
+		e.shared = engine.BackendOf(redis)
+		e.shared.SetLocal(local)
 		e.closeStore = redis.Close
 	default:
 		e.shared = engine.NewBackend(nil, local)

@@ -10,14 +10,14 @@ import (
 // withinPlan reports whether a request was turned away although the longest of
 // the client's own limits had room, or could not be judged without the store.
 // Such a refusal is a suspected false positive.
-func (s *Stage) withinPlan(instances int) bool {
+func (s *Stage) withinPlan() bool {
 	switch s.Decision.Outcome {
 	case engine.Blocked, engine.TooCostly:
 		return false // the policy asks for this refusal
 	case engine.Unavailable:
 		return true
 	}
-	if s.Decision.Degraded && instances > 1 {
+	if s.Decision.Degraded && s.Hits[0].Tier.Limiter.Instances() > 1 {
 		return true // only this instance's share was spent
 	}
 

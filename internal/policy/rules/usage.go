@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/store"
 )
 
 // Usage is where a key stands under one limit.
@@ -34,7 +35,7 @@ func (g *Generation) Usage(ctx context.Context, rule string, key Key, plan strin
 		return []Usage{}, a.Client.Plan, refusal
 	}
 	usage, degraded := measure(ctx, a.Shared.Hits)
-	if degraded && usage[0].Remaining == nil {
+	if degraded {
 		return nil, "", storeDown()
 	}
 	return usage, a.Shared.Hits[0].Tier.Plan, nil
@@ -45,8 +46,9 @@ func storeDown() *httpreply.Refusal {
 }
 
 // OwnUsage lists the limits that the caller is subject to on this host, for
-// any path. It leaves out shadow and private rules.
-func (a *Admission) OwnUsage(ctx context.Context) []Usage {
+// any path. It leaves out shadow and private rules. degraded says that the
+// shared store failed, so that figures are this instance's own or are missing.
+func (a *Admission) OwnUsage(ctx context.Context) (usage []Usage, degraded bool) {
 	var hits []Hit
 	for _, rule := range a.Generation.Rules {
 		tier := a.limitsUnder(rule)
@@ -60,8 +62,7 @@ func (a *Admission) OwnUsage(ctx context.Context) []Usage {
 		}
 		hits = append(hits, hit)
 	}
-	usage, _ := measure(ctx, hits)
-	return usage
+	return measure(ctx, hits)
 }
 
 // variesByRequest reports whether a part differs among one caller's requests.
@@ -98,9 +99,10 @@ type usageReader struct {
 	usage    []Usage
 	degraded bool
 
-	charges  []engine.Charge
-	firstRow []int // in usage, for each charge
-	hasQueue bool  // a charge has a leaky bucket, of which a call can hold one
+	charges    []engine.Charge
+	firstRow   []int // in usage, for each charge
+	limitCount int
+	hasQueue   bool // a charge has a leaky bucket, of which a call can hold one
 }
 
 func (r *usageReader) hasRoomFor(hit Hit) bool {
@@ -109,13 +111,15 @@ func (r *usageReader) hasRoomFor(hit Hit) bool {
 	}
 	secondQueue := r.hasQueue && hit.Tier.uses(algorithm.LeakyBucket)
 	sameStore := r.charges[0].Limiter.Backend() == hit.Tier.Limiter.Backend()
-	return sameStore && !secondQueue && len(r.charges) < engine.MaxCharges
+	fits := r.limitCount+len(hit.Tier.Limits) <= store.MaxEntries
+	return sameStore && !secondQueue && fits
 }
 
 // add takes in a hit whose rows come next in usage.
 func (r *usageReader) add(hit Hit) {
 	r.charges = append(r.charges, engine.Charge{Limiter: hit.Tier.Limiter, Key: hit.Key, Cost: engine.Flat(0)})
 	r.firstRow = append(r.firstRow, len(r.usage))
+	r.limitCount += len(hit.Tier.Limits)
 	r.hasQueue = r.hasQueue || hit.Tier.uses(algorithm.LeakyBucket)
 }
 
@@ -139,5 +143,6 @@ func (r *usageReader) read(ctx context.Context) {
 	}
 	r.charges = r.charges[:0]
 	r.firstRow = r.firstRow[:0]
+	r.limitCount = 0
 	r.hasQueue = false
 }

@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// Each answer of the shared store is remembered, so that an outage gives a key
+// its share of what was left and not a fresh allowance. What other instances
+// have charged since that answer is unknown, so this errs toward admitting.
+
+// minRemembered is the shortest period that is remembered, in microseconds.
+// A shorter limit is renewed too soon for it to matter.
+const minRemembered = int64(time.Minute / time.Microsecond)
+
+func isRemembered(limit *store.Limit) bool { return limit.Period >= minRemembered }
+
+// remember keeps the use that the shared store has reported in entry.
+func (f *fallback) remember(entry *store.Entry) {
+	if !isRemembered(entry.Limit) {
+		return
+	}
+	inUse := entry.InUse
+	if entry.Limit.Kind == algorithm.FixedWindow && entry.Reset <= f.remembered.Now() {
+		inUse = 0 // our clock is ahead, and the count must not pass into the next window
+	}
+	f.remembered.SetInUse(entry.Limit, entry.Key, inUse)
+	if inUse == 0 && f.backlog.isEmpty() {
+		// An unused key leaves nothing to remember, so nothing would replace
+		// the count of an earlier outage.
+		f.local.SetInUse(entry.Limit, entry.Key, 0)
+	}
+}
+
+// startFromRememberedLocked sets a key's local count to this instance's share
+// of what the shared store last reported. Each report is used once, and the
+// local count goes on from there until the next.
+func (f *fallback) startFromRememberedLocked(s share, key string) {
+	if !isRemembered(s.whole) {
+		return
+	}
+	inUse := f.remembered.InUse(s.whole, key)
+	if inUse == 0 {
+		return
+	}
+	f.remembered.SetInUse(s.whole, key, 0)
+
+	left := s.whole.Capacity - inUse // negative in debt
+	reported := s.local.Capacity - s.ofWhatIsLeft(left)
+	unreported := f.backlog.unreportedLocked(s.whole, key)
+	// Their sum must not make debt that neither has alone.
+	most := max(s.local.Capacity, reported, unreported)
+	f.local.SetInUse(s.local, key, min(reported+unreported, most))
+}
