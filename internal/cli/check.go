@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -9,28 +10,47 @@ import (
 )
 
 func newCheck() *cobra.Command {
-	return &cobra.Command{
+	var against string
+	cmd := &cobra.Command{
 		Use:   "check FILE",
 		Short: "Validate a policy",
 		Long: "Check reads a policy and its clients file, and lists every error, or else every warning.\n" +
 			"It opens no connection. It exits 0 for a valid policy, warnings or not, and 2 for an invalid one.",
-		Example: "  sluice check policy.yaml",
+		Example: "  sluice check policy.yaml\n  sluice check policy.yaml --against running.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := config.Load(args[0], config.Options{})
+			p, err := loadToCheck(cmd, args[0])
 			if err != nil {
-				// On lines of their own, where an editor finds them.
-				fmt.Fprintln(cmd.ErrOrStderr(), err)
-				return usageErrorf("%s is not a valid policy", args[0])
+				return err
 			}
-			for _, w := range p.Warnings {
+			warnings := p.Warnings
+			if cmd.Flags().Changed("against") {
+				old, err := loadToCheck(cmd, against)
+				if err != nil {
+					return err
+				}
+				warnings = slices.Concat(warnings, config.Renewals(old, p), config.RestartRenewals(old, p))
+			}
+			for _, w := range warnings {
 				fmt.Fprintln(cmd.ErrOrStderr(), config.Problem{At: w.At, Message: "warning: " + w.Message})
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s, %s\n", args[0],
-				counted(len(p.Rules), "rule"), counted(len(p.Clients.Listed), "API key"), counted(len(p.Warnings), "warning"))
+				counted(len(p.Rules), "rule"), counted(len(p.Clients.Listed), "API key"), counted(len(warnings), "warning"))
 			return err
 		},
 	}
+	cmd.Flags().StringVar(&against, "against", "", "the policy `FILE` in force; warn of each limit whose usage the change would renew")
+	return cmd
+}
+
+func loadToCheck(cmd *cobra.Command, file string) (*config.Policy, error) {
+	p, err := config.Load(file, config.Options{})
+	if err != nil {
+		// On lines of their own, where an editor finds them.
+		fmt.Fprintln(cmd.ErrOrStderr(), err)
+		return nil, usageErrorf("%s is not a valid policy", file)
+	}
+	return p, nil
 }
 
 func counted(n int, noun string) string {

@@ -28,3 +28,29 @@ func TestCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckAgainstThePolicyInForce(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, policy := range map[string]string{
+		"old.yaml": "rules: [{name: api, limits: 10/d}]",
+		"new.yaml": "rules: [{name: api, limits: [{rate: 10/d, burst: 5}]}]",
+	} {
+		if err := os.WriteFile(name, []byte(policy), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, c := range []struct {
+		against, stdout, stderr string
+		code                    int
+	}{
+		{"old.yaml", "1 warning\n", `new.yaml:1:9: warning: rule "api": limit "86400s" changes from fixed-window to token-bucket`, 0},
+		{"new.yaml", "0 warnings\n", "", 0},
+		{"missing.yaml", "", "missing.yaml is not a valid policy", 2},
+	} {
+		var stdout, stderr strings.Builder
+		code := cli.Run(t.Context(), []string{"check", "new.yaml", "--against", c.against}, strings.NewReader(""), &stdout, &stderr)
+		if code != c.code || !strings.HasSuffix(stdout.String(), c.stdout) || !strings.Contains(stderr.String(), c.stderr) {
+			t.Errorf("against %s: got exit %d, %q and %q", c.against, code, &stdout, &stderr)
+		}
+	}
+}

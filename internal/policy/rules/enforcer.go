@@ -103,11 +103,12 @@ func (e *Enforcer) Backend() *engine.Backend { return e.shared }
 func (e *Enforcer) Close() error { return errors.Join(e.closeStore(), e.closeData()) }
 
 // Reload puts the policy that load returns in force for requests that begin
-// from now on. Usage is kept. On an error the old policy stays. Either way the
+// from now on. Usage is kept, and the log names any that is not. On an error the old policy stays. Either way the
 // log and the observer are told.
 func (e *Enforcer) Reload(load func() (*config.Policy, error)) error {
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
+	old := e.Current().Policy
 	p, err := load()
 	if err == nil {
 		err = e.putInForce(p)
@@ -117,6 +118,9 @@ func (e *Enforcer) Reload(load func() (*config.Policy, error)) error {
 		log.Error("the policy was not reloaded; the old one stays in force", "error", err)
 	} else {
 		e.LogWarnings()
+		for _, renewal := range config.Renewals(old, p) {
+			log.Warn(renewal.String())
+		}
 		if keys := config.NeedsRestart(e.started, p); len(keys) > 0 {
 			log.Warn("these settings changed, and need a restart to take effect", "settings", strings.Join(keys, ", "))
 		}
