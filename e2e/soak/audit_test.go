@@ -63,7 +63,7 @@ func exceeded(f flow, admitted []record, shares int) string {
 					return fmt.Sprintf("%d requests in %v", within, span)
 				}
 			}
-			if f.name == "held" && !r.answered.After(first.answered) && r.left.After(first.answered) {
+			if f.name == "held" && !r.killed && !r.answered.After(first.answered) && r.left.After(first.answered) {
 				if inFlight++; inFlight > slots/shares {
 					return fmt.Sprintf("%d requests at once", inFlight)
 				}

@@ -59,6 +59,17 @@ func (f *fleet) restart(g *gateway) {
 	g.start()
 }
 
+// killGateway ends a gateway as kill -9 does, in the middle of its requests.
+func (f *fleet) killGateway() {
+	g := f.gateways[1]
+	g.killed.Store(true)
+	g.process.Kill()
+	g.rotation.Lock()
+	defer g.rotation.Unlock()
+	g.client.CloseIdleConnections()
+	g.start()
+}
+
 func (f *fleet) flushScripts() {
 	for _, node := range f.cluster.Nodes {
 		assert.NoError(f.t, node.Client().ScriptFlush(f.t.Context()).Err())
@@ -88,12 +99,22 @@ func (f *fleet) freezeNode() {
 // It finds the one that has gained a key of their streams, which lasts an hour.
 func (f *fleet) nodeOfClients() *redistest.Server {
 	for _, node := range f.cluster.Nodes {
-		if slices.ContainsFunc(f.streamKeys(node), func(key string) bool { return !slices.Contains(f.earlier, key) }) {
+		if f.newStreamKey(node) != "" {
 			return node
 		}
 	}
 	f.t.Fatal("no node holds the round's keys")
 	return nil
+}
+
+// newStreamKey returns a key that node has gained in this round, or "".
+func (f *fleet) newStreamKey(node *redistest.Server) string {
+	for _, key := range f.streamKeys(node) {
+		if !slices.Contains(f.earlier, key) {
+			return key
+		}
+	}
+	return ""
 }
 
 func (f *fleet) streamKeys(nodes ...*redistest.Server) (keys []string) {

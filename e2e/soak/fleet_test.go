@@ -3,14 +3,13 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/testkit/redistest"
 	"github.com/sluice/sluice/internal/testkit/testprog"
@@ -23,12 +22,15 @@ type fleet struct {
 	cluster      *redistest.Cluster
 	gateways     []*gateway
 	file, policy string
+	timeout      time.Duration // of the store
 
 	// Of the current round:
-	number  int
-	traffic *traffic
-	earlier []string  // the Redis keys of the streams of the rounds before it
-	wiped   time.Time // when a node lost its data
+	number         int
+	traffic        *traffic
+	earlier        []string  // the Redis keys of the streams of the rounds before it
+	wiped          time.Time // when a node lost its data
+	failedOver     time.Time // when a replica's primary was killed
+	doubtfulBefore int64
 }
 
 // A round is a spell of traffic with one event in its middle.
@@ -47,17 +49,23 @@ func TestFleet(t *testing.T) {
 		scripts  = round{"scripts", (*fleet).flushScripts, false}
 		crash    = round{"crash", (*fleet).crashNode, true}
 		freeze   = round{"freeze", (*fleet).freezeNode, true}
+		slow     = round{"slow", (*fleet).slowNode, false}
+		stalls   = round{"stalls", (*fleet).stallNode, true}
+		kill     = round{"kill", (*fleet).killGateway, false}
+		failover = round{"failover", (*fleet).promoteReplica, true}
+		moves    = round{"moves", (*fleet).moveSlot, false}
 	)
 	// Restarts would hide a leak, so the rounds between them are the many.
 	rounds := byForm(
-		[]round{crash, reloads, restarts},
-		[]round{restarts, steady, crash, reloads, freeze, scripts, crash, steady, freeze, reloads, restarts})
+		[]round{crash, reloads, moves, restarts},
+		[]round{restarts, steady, crash, reloads, freeze, scripts, slow, moves, stalls, crash, failover, steady, freeze, reloads, kill, restarts})
 
 	f := &fleet{t: t, upstream: startUpstream(t)}
 	testprog.Find(t, "redis-server")
 	f.cluster = redistest.StartCluster(t)
 	// A busy machine must not pass for an outage, so the timeout is long.
-	f.policy = fleetPolicy(f.upstream.URL, f.cluster.URL(), byForm(20*time.Second, 2*time.Second))
+	f.timeout = byForm(20*time.Second, 2*time.Second)
+	f.policy = fleetPolicy(f.upstream.URL, f.cluster.URL(), f.timeout)
 	f.file = newPolicy(t, f.policy)
 	for range instances {
 		f.gateways = append(f.gateways, startGateway(t, f.file))
@@ -72,7 +80,7 @@ func TestFleet(t *testing.T) {
 			t.Logf("  gateway %d: %v goroutines, %v descriptors, %.1f MiB live", i, m["go_goroutines"], m["process_open_fds"], heap/mib)
 			if first, ok := firstHeap[g.process]; ok && heap > first+8*mib {
 				t.Errorf("the live heap of gateway %d grew from %.1f to %.1f MiB", i, first/mib, heap/mib)
-			} else if !ok && r.name != restarts.name { // a new process may not have loaded the tokenizer yet
+			} else if !ok && r.name != restarts.name && r.name != kill.name { // a new process may not have loaded the tokenizer yet
 				firstHeap[g.process] = heap
 			}
 		}
@@ -80,7 +88,7 @@ func TestFleet(t *testing.T) {
 			return
 		}
 	}
-	// A slot whose release an outage swallowed comes back with its lease.
+	// A slot whose release was lost, or whose gateway was killed, comes back with its lease.
 	for _, key := range keys {
 		f.awaitSlots(key)
 	}
@@ -91,25 +99,28 @@ func (f *fleet) run(r round) string {
 	f.number++
 	key := fmt.Sprint(r.name, f.number)
 	f.earlier = f.streamKeys(f.cluster.Nodes...)
-	f.traffic, f.wiped = startTraffic(key, f.gateways), time.Time{}
+	f.wiped = time.Time{}
+	f.failedOver = time.Time{}
+	f.doubtfulBefore = f.total(doubtfulUpdates)
+	f.traffic = startTraffic(key, f.gateways)
 	defer f.traffic.stop()
 	f.awaitWork()
 	r.event(f)
 	f.awaitWork()
 	records := f.traffic.stop()
 
-	wrong := audit(records, f.upstream.arrivals, r.outage, f.wiped)
+	wrong := audit(records, f.upstream.arrivals, r.outage, cmp.Or(f.wiped, f.failedOver))
 	if len(wrong) > 0 {
 		f.t.Fatalf("%s: %d faults, beginning with:\n%s", key, len(wrong), strings.Join(wrong[:min(len(wrong), 10)], "\n"))
 	}
 	if !r.outage {
 		f.awaitSlots(key)
-		f.awaitSettled(key, records)
 	}
 	f.t.Logf("%s: %d requests, %d admitted, %d abandoned, %d decided without Redis", key, len(records),
 		len(where(records, record.admitted)),
 		len(where(records, func(r record) bool { return r.abandoned })),
 		len(where(records, func(r record) bool { return r.alone })))
+	f.awaitCounts(key, records)
 	return key
 }
 
@@ -133,39 +144,8 @@ func (f *fleet) awaitRecord(what string, since time.Time, is func(record) bool) 
 	testprog.Eventually(f.t, what, func() bool { return slices.ContainsFunc(f.traffic.since(since), is) })
 }
 
-// used returns how much of a limit Redis holds against a key.
-func (f *fleet) used(rule, key, limit string) int64 {
-	usage := f.gateways[0].askAdmin("/v1/usage?rule=" + rule + "&key=" + key)
-	l := gjson.Get(usage, `limits.#(name=="`+limit+`")`)
-	if !gjson.Get(usage, "shared").Bool() || !l.Get("remaining").Exists() {
-		f.t.Fatalf("no shared usage of %s in %s", limit, usage)
-	}
-	return l.Get("limit").Int() - l.Get("remaining").Int()
-}
-
 func (f *fleet) awaitSlots(key string) {
 	testprog.Eventually(f.t, "the slots of "+key+" to come back", func() bool {
 		return f.used("held", key, "concurrent") == 0 && f.used("stream", key, "concurrent") == 0
 	})
-}
-
-// awaitSettled waits until the tokens charged are those that the clients were
-// told of, and at most a whole reply for each stream that was abandoned.
-func (f *fleet) awaitSettled(key string, records []record) {
-	var least, most int64
-	for _, r := range records {
-		if r.flow == "stream" && r.abandoned {
-			most += replyTokens
-		} else {
-			least, most = least+r.tokens, most+r.tokens
-		}
-	}
-	var used int64
-	testprog.Eventually(f.t, "the reservations of "+key+" to be settled", func() bool {
-		used = f.used("stream", key, "output-tokens-3600s")
-		return used <= most
-	})
-	if used < least {
-		f.t.Errorf("%s: clients got %d tokens, and were charged %d", key, least, used)
-	}
 }

@@ -25,7 +25,7 @@ type flow struct {
 	rule    string // the rule's keys besides its name, match and key
 	workers int
 	// limit is X-RateLimit-Limit while Redis decides. A gateway that decides
-	// alone shows its share, which tells the client that it did.
+	// alone shows its share.
 	limit int
 	// most is what the rule may admit in a span of time, where it is split in
 	// so many shares. It is nil for a rule that limits no rate.
@@ -59,6 +59,8 @@ func flows() []flow {
 		{name: "held", rule: fmt.Sprintf("limits: [%d/h, {concurrent: %d}]", roomy, slots), workers: 2 * slots, limit: roomy},
 		{name: "stream", workers: 4, limit: roomy, endless: true, rule: fmt.Sprintf(
 			"limits: [%d/h, {concurrent: 300}, {rate: 3000000000/h, unit: output-tokens, algorithm: sliding-log}]", roomy)},
+		// Redis's count of these is compared with what the clients were given.
+		{name: "billed", rule: fmt.Sprintf("limits: [{rate: %d/366d, name: quota}]", roomy), workers: 4, limit: roomy, endless: true},
 		// Each of these has a new key, so they reach every node.
 		{name: "crowd", rule: limits("algorithm: token-bucket"), workers: byForm(2, 16), limit: rate, endless: true},
 	}

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,6 +49,7 @@ type gateway struct {
 	// until its reply begins, and a restart holds it for writing.
 	rotation    sync.RWMutex
 	process     *testprog.Process
+	killed      *atomic.Bool // set just before this process is killed
 	addr, admin string
 	atStart     metrics
 }
@@ -64,6 +66,7 @@ func (g *gateway) start() {
 	cmd := exec.Command(testprog.Sluice(g.t), "serve", "--config", g.policy)
 	cmd.Env = append(os.Environ(), g.env...)
 	g.process = testprog.Start(g.t, cmd)
+	g.killed = new(atomic.Bool)
 	g.addr = g.process.WaitOutput(`listener=gateway url=http://(\S+)\n`)[1]
 	g.admin = g.process.WaitOutput(`listener=admin url=(\S+)\n`)[1]
 	g.atStart = g.metrics()

@@ -29,6 +29,7 @@ type record struct {
 	status               int   // 0 if no reply began
 	alone                bool  // the gateway decided without Redis
 	abandoned            bool  // the client hung up on purpose
+	killed               bool  // its gateway was killed before it ended
 	tokens               int64 // the output that a whole stream reported
 	err                  error
 }
@@ -89,6 +90,7 @@ func (tr *traffic) send(f flow, dice *rand.Rand) record {
 		r.gateway = (r.gateway + 1) % instances
 	}
 	g := tr.gateways[r.gateway]
+	killed := g.killed
 
 	ctx, hangUp := context.WithCancel(context.Background())
 	defer hangUp()
@@ -120,11 +122,16 @@ func (tr *traffic) send(f flow, dice *rand.Rand) record {
 		if f.name == "held" && !r.admitted() {
 			want = slots // a refusal shows the limit that refused
 		}
-		r.alone = missing == nil && limit != want
+		r.alone = resp.Header.Get("Sluice-Degraded") == "true"
 		err = r.read(resp, dice)
+		if showsShare := missing == nil && limit != want; showsShare != r.alone && err == nil {
+			err = fmt.Errorf("it shows a limit of %d, and Sluice-Degraded is %v", limit, r.alone)
+		}
 	}
 	r.left = time.Now()
-	if r.abandoned = err != nil && ctx.Err() != nil; !r.abandoned {
+	r.killed = killed.Load()
+	r.abandoned = err != nil && ctx.Err() != nil
+	if !r.abandoned && !r.killed {
 		r.err = err
 	}
 	return r
