@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
@@ -70,7 +71,7 @@ func Open(t testing.TB, url string) *Page {
 	_, err := chromedp.Call(ctx, emulation.SetScrollbarsHidden, emulation.SetScrollbarsHiddenParams{Hidden: true})
 	p.check("starting the browser", err)
 	p.Resize(1280, 800)
-	p.check("opening "+url, chromedp.Do(ctx, chromedp.Navigate(url)))
+	p.Go(url)
 	return p
 }
 
@@ -152,4 +153,17 @@ func (p *Page) Prefer(scheme string) {
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
 	p.check("setting the colour scheme", err)
+}
+
+// Go loads another page in the tab.
+func (p *Page) Go(url string) {
+	p.t.Helper()
+	p.check("opening "+url, chromedp.Do(p.ctx, chromedp.Navigate(url)))
+}
+
+// SaveDownloadsIn has the browser save files in dir, without asking.
+func (p *Page) SaveDownloadsIn(dir string) {
+	p.t.Helper()
+	_, err := chromedp.Call(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir})
+	p.check("allowing downloads", err)
 }

@@ -37,6 +37,12 @@
  *   a value, a divider before the first bar that is over.
  */
 
+/**
+ * @typedef {object} ColumnsData
+ * @property {{label: string, title: string}[]} columns The axis shows labels, and the tip a title.
+ * @property {Series[]} series Each has a value for each column.
+ */
+
 var sluiceChart = (() => {
   "use strict";
 
@@ -265,5 +271,31 @@ var sluiceChart = (() => {
     });
   }
 
-  return { timeSeries, distribution };
+  /** Draws series on top of each other in labelled columns. @param {HTMLElement} el @param {ChartOptions & ColumnsData} o */
+  function columns(el, o) {
+    const totals = o.columns.map((_, i) => o.series.reduce((sum, series) => sum + (series.values[i] ?? 0), 0));
+    const f = frame(el, o, o.series, Math.max(0, ...totals), 24, () => columns(el, o));
+    const slot = (f.right - LEFT) / Math.max(o.columns.length, 1), width = Math.min(slot * 0.8, 72);
+    const x = (/** @type {number} */ i) => LEFT + (i + 0.5) * slot;
+    const longest = o.columns.reduce((most, column) => Math.max(most, column.label.length), 0);
+    const labelWidth = longest * 6.5 + 10, every = Math.ceil(labelWidth / slot);
+    o.columns.forEach((column, i) => {
+      let below = 0;
+      for (const { tone, values } of o.series) {
+        const value = values[i];
+        if (!value) continue;
+        const top = f.y(below + value);
+        shape(f.svg, "rect", { class: `bar tone-${tone}`, x: x(i) - width / 2, y: top, width, height: Math.max(f.y(below) - top, 1) });
+        below += value;
+      }
+      const fits = x(i) + labelWidth / 2 <= f.width + RIGHT;
+      if (i % every === 0 && fits) shape(f.svg, "text", { x: x(i), y: f.bottom + 16, "text-anchor": "middle" }, column.label);
+    });
+    readable(f, o.columns.length, x, (i, tip) => {
+      box(tip, "", o.columns[i].title);
+      for (const { name, tone, values } of o.series) box(tip, `chart-key tone-${tone}`, `${name}: ${(values[i] ?? 0).toLocaleString("en", { maximumFractionDigits: 6 })}`);
+    });
+  }
+
+  return { timeSeries, distribution, columns };
 })();

@@ -3,10 +3,11 @@
 
 /** A reply other than 200. */
 export class Refusal extends Error {
-  /** @param {number} status @param {string} message */
-  constructor(status, message) {
+  /** @param {number} status @param {string} code @param {string} message */
+  constructor(status, code, message) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -18,23 +19,32 @@ export const forgetToken = () => sessionStorage.removeItem(TOKEN);
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
 /**
- * Sends a GET, or a POST if there is a body, and returns the decoded reply.
+ * Sends a GET, or a POST if there is a body. It throws a Refusal for any reply but a success.
+ * @param {string} path
+ * @param {AbortSignal} signal
+ * @param {object} [body]
+ */
+export async function send(path, signal, body) {
+  const headers = new Headers(body && { "Content-Type": "application/json" });
+  // A header is a string of bytes, and the server compares them as UTF-8.
+  const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(TOKEN) ?? ""));
+  if (token) headers.set("Authorization", `Bearer ${token}`);
+  const reply = await fetch(path, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
+  if (reply.ok) return reply;
+  const problem = await reply.json().catch(() => null);
+  throw new Refusal(reply.status, problem?.error?.code ?? "", problem?.error?.message ?? `The server answered ${reply.status}.`);
+}
+
+/**
+ * Sends a request that takes the server no time, and returns the decoded reply.
  * @param {string} path
  * @param {object} [body]
  * @returns {Promise<unknown>}
  */
 export async function call(path, body) {
-  const headers = new Headers(body && { "Content-Type": "application/json" });
-  // A header is a string of bytes, and the server compares them as UTF-8.
-  const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(TOKEN) ?? ""));
-  if (token) headers.set("Authorization", `Bearer ${token}`);
-  const reply = await fetch(path, {
-    method: body ? "POST" : "GET",
-    body: JSON.stringify(body),
-    headers,
-    signal: AbortSignal.timeout(10_000),
-  });
-  if (reply.ok) return reply.json();
-  const problem = await reply.json().catch(() => null);
-  throw new Refusal(reply.status, problem?.error?.message ?? `The server answered ${reply.status}.`);
+  const reply = await send(path, AbortSignal.timeout(10_000), body);
+  return reply.json();
 }
+
+/** Says why a request failed. @param {unknown} error */
+export const explain = (error) => (error instanceof Refusal ? error.message : "This instance is not answering.");

@@ -1,153 +1,65 @@
-// Polls this instance and draws what it reports.
+// The frame of the page: signing in, the state of this instance, and which view is shown.
 
-import { call, forgetToken, hasToken, Refusal, rememberToken } from "./api.js";
-import { lookUp, offerRules } from "./lookup.js";
-import { byId, count, duration, limitName, make, patch, percent, rounded } from "./view.js";
+import { call, explain, forgetToken, hasToken, Refusal, rememberToken } from "./api.js";
+import { drawLive } from "./live.js";
+import { showRefusals } from "./refusals.js";
+import { currentRoute } from "./route.js";
+import { showUsage } from "./usage.js";
+import { byId, notice, patch } from "./view.js";
 
-/** @typedef {Record<"allowed"|"delayed"|"refused"|"shadow_refused"|"unavailable"|"suspected", number>} Counts */
-/** @typedef {Counts & Record<"end"|"seconds"|"store_errors", number> & Record<"p50"|"p99"|"store_p99", number|null>} Interval */
-/** @typedef {Counts & {name: string, key: string[], limits: string, shadow: boolean, instance: boolean}} Rule */
-/** @typedef {{client: string, plan?: string, requests: number, refused: number, rule?: string, limit?: string}} Client */
+/** @typedef {import("./live.js").Live} Live */
+
 /**
- * @typedef {object} Live
- * @property {string} instance
- * @property {boolean} draining
- * @property {boolean} reload_failed
- * @property {number} step Milliseconds between points.
- * @property {Interval[]} points
- * @property {Interval} recent The last ten seconds.
- * @property {Interval} whole All the points together.
- * @property {Rule[]} rules
- * @property {{busiest: Client[], most_refused: Client[]}} top
- * @property {{redis: boolean, breaker_open: boolean, on_failure: string, keys: number, evicted: number}} store
+ * The views by their name in an address. Each has the element NAME-view.
+ * @type {Map<string, {title: string, show?: (parameters: URLSearchParams) => void}>}
  */
+const views = new Map([
+  ["live", { title: "Sluice" }],
+  ["usage", { title: "Usage · Sluice", show: showUsage }],
+  ["refusals", { title: "Refusals · Sluice", show: showRefusals }],
+]);
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+const nav = /** @type {HTMLElement} */ (document.querySelector("nav"));
 const tokenField = /** @type {HTMLInputElement} */ (byId("token"));
 
-/** @param {Counts} c */
-const total = (c) => c.allowed + c.delayed + c.refused + c.unavailable;
-
-/** @param {Live} live */
-function drawTiles({ recent, whole, rules }) {
-  const requests = total(recent);
-  byId("now-rate").textContent = rounded(requests && requests / recent.seconds);
-  byId("now-refused").textContent = requests ? percent(recent.refused / requests) : "–";
-  byId("now-latency").textContent = recent.p99 === null ? "–" : duration(recent.p99);
-  byId("now-median").textContent = recent.p50 === null ? "last 10 seconds" : `median ${duration(recent.p50)}`;
-  byId("now-suspected").textContent = count(rules.reduce((sum, rule) => sum + rule.suspected, 0));
-  for (const span of document.querySelectorAll(".span")) span.textContent = whole.seconds < 295 ? "since start" : "last 5 minutes";
-}
-
-/** @param {Live} live */
-function drawStore({ store, recent, whole }) {
-  let [tone, state] = ["good", "In memory"];
-  let detail = `${count(store.keys)} keys held · ${count(store.evicted)} evicted`;
-  if (store.redis) {
-    if (store.breaker_open) [tone, state] = ["bad", "Redis is down"];
-    else if (recent.store_errors > 0) [tone, state] = ["warn", "Redis has errors"];
-    else [tone, state] = recent.store_p99 === null ? ["soft", "Redis is idle"] : ["good", "Redis is well"];
-    const latency = recent.store_p99 === null ? "no recent calls" : `p99 ${duration(recent.store_p99)}`;
-    detail = `${latency} · ${count(whole.store_errors)} errors · ${count(store.keys)} local keys`;
+function showView() {
+  if (main.hidden) return;
+  const route = currentRoute();
+  const chosen = views.has(route.view) ? route.view : "live";
+  for (const link of nav.querySelectorAll("a")) link.ariaCurrent = link.dataset.view === chosen ? "page" : null;
+  for (const [name, view] of views) {
+    byId(`${name}-view`).hidden = name !== chosen;
+    if (name !== chosen) continue;
+    document.title = view.title;
+    view.show?.(route.parameters);
   }
-  Object.assign(byId("store-state"), { className: `figure tone-${tone}`, textContent: state });
-  byId("store-detail").textContent = detail;
+  // The browser could not follow this link while the Live view was hidden.
+  if (location.hash === "#lookup") byId("rule").focus();
 }
 
 /** @param {Live} live */
-function drawCharts({ points, step, whole }) {
-  // A young instance fills a one-minute chart from the right.
-  const missing = Math.max(60e3 / step - points.length, 0), first = points[0]?.end ?? whole.end + step;
-  const times = [...Array.from({ length: missing }, (_, i) => first - (missing - i) * step), ...points.map((p) => p.end)];
-  /** @param {string} name @param {Tone} tone @param {(p: Interval) => number|null} value @returns {Series} */
-  const series = (name, tone, value) => ({ name, tone, values: [...Array(missing).fill(null), ...points.map(value)] });
-  const shared = { times, height: 190, empty: "No traffic yet" };
-
-  const traffic = [series("Allowed", "good", (p) => p.allowed / p.seconds)];
-  if (whole.delayed > 0) traffic.push(series("Delayed", "accent", (p) => p.delayed / p.seconds));
-  traffic.push(series("Refused", "bad", (p) => p.refused / p.seconds));
-  if (whole.unavailable > 0) traffic.push(series("Store failed", "warn", (p) => p.unavailable / p.seconds));
-  sluiceChart.timeSeries(byId("traffic"), { ...shared, title: "Traffic", unit: "Requests a second", stacked: true, series: traffic });
-  sluiceChart.timeSeries(byId("refusals"), {
-    ...shared, title: "429 rate", unit: "Share of requests", format: percent,
-    empty: total(whole) ? "Nothing refused" : shared.empty,
-    series: [series("Refused", "bad", (p) => (total(p) ? p.refused / total(p) : null))],
-  });
-  sluiceChart.timeSeries(byId("latency"), {
-    ...shared, title: "Added latency", unit: "Time, log scale", format: duration, logFrom: 1e-6,
-    series: [series("Median", "accent", (p) => p.p50), series("p99", "shadow", (p) => p.p99)],
-  });
-}
-
-/** A cell whose colour draws the eye only when it is not zero. @param {number} n @param {Tone} [tone] */
-const figure = (n, tone) => make("td", { className: n && !tone ? "number" : `number tone-${n ? tone : "soft"}` }, count(n));
-
-/** @param {Rule} rule */
-function ruleRow(rule) {
-  const name = make("td", {}, rule.name);
-  if (rule.shadow) name.append(make("span", { className: "pill tone-shadow" }, "shadow"));
-  if (rule.instance) name.append(make("span", { className: "pill tone-soft" }, "per instance"));
-  name.append(make("small", {}, `${rule.key.join() === "global" ? "all together" : `by ${rule.key.join(", ")}`} · ${rule.limits}`));
-  const cells = [figure(rule.allowed), figure(rule.delayed), figure(rule.refused, "bad"),
-    figure(rule.shadow_refused, "shadow"), figure(rule.unavailable, "warn"), figure(rule.suspected, "warn")];
-  // A narrow screen shows each figure under its own heading.
-  const headings = document.querySelectorAll(".rules th.number");
-  cells.forEach((cell, i) => (cell.dataset.heading = headings[i].textContent ?? ""));
-  return make("tr", {}, name, ...cells);
-}
-
-/** @param {HTMLElement} body @param {Client[]} clients @param {(c: Client) => HTMLElement[]} cells */
-function drawClients(body, clients, cells) {
-  const focused = body.querySelector("button:focus")?.textContent;
-  patch(body, clients.map((c) => {
-    const button = make("button", { className: "client", title: `Look up ${c.client}`, value: c.rule ?? "" }, c.client);
-    const plan = c.plan ? make("span", { className: "pill tone-soft" }, c.plan) : "";
-    return make("tr", {}, make("td", {}, make("div", { className: "who" }, button, plan)), ...cells(c));
-  }));
-  // The keyboard stays with a client whose rank changes.
-  [...body.querySelectorAll("button")].find((button) => button.textContent === focused)?.focus({ preventScroll: true });
-  body.onclick = ({ target }) => target instanceof HTMLButtonElement && lookUp(target.textContent ?? "", target.value);
-}
-
-/** @param {Tone} tone @param {string} text */
-const notice = (tone, text) => make("p", { className: `notice tone-${tone}` }, text);
-
-/** @param {Live} live */
-function draw(live) {
-  byId("instance").textContent = `: ${live.instance}`;
+function drawNotices(live) {
   const notices = [];
   if (live.store.breaker_open) notices.push(notice("bad", `Redis is not answering. Rules are in their failure mode (by default “${live.store.on_failure}”) until it does.`));
   if (live.reload_failed) notices.push(notice("warn", "The latest policy was rejected, so an older one is still in force. The log says why."));
   if (live.draining) notices.push(notice("warn", "This instance is shutting down."));
   patch(byId("notices"), notices);
-
-  drawTiles(live);
-  drawStore(live);
-  drawCharts(live);
-  patch(byId("rules"), live.rules.map(ruleRow));
-  drawClients(byId("most-refused"), live.top.most_refused, (c) => [
-    make("td", {}, c.rule ?? "", " ", make("span", { className: "hint" }, limitName(c.limit ?? ""))),
-    figure(c.refused, "bad"),
-    make("td", { className: "number" }, percent(c.refused / c.requests)),
-  ]);
-  drawClients(byId("busiest"), live.top.busiest, (c) => [
-    figure(c.requests),
-    figure(c.refused, "bad"),
-  ]);
-  offerRules(live.rules);
 }
 
 /** @param {Tone} tone @param {string} state */
 function showConnection(tone, state) {
   const pill = byId("connection");
   if (pill.textContent !== state) Object.assign(pill, { className: `pill tone-${tone}`, textContent: state });
-  main.classList.toggle("stale", state !== "Live");
+  byId("live-view").classList.toggle("stale", state !== "Live");
 }
 
 /** @param {boolean} locked */
 function lock(locked) {
+  const opens = main.hidden && !locked;
   byId("sign-in").hidden = !locked;
-  main.hidden = byId("to-lookup").hidden = locked;
+  for (const part of [main, nav, byId("to-lookup")]) part.hidden = locked;
+  if (opens) showView();
 }
 
 function askForToken() {
@@ -168,14 +80,16 @@ async function poll() {
   timer = setTimeout(poll, 2000);
   if (reply instanceof Error) {
     showConnection("bad", "Disconnected");
-    const why = reply instanceof Refusal ? reply.message : "This instance is not answering.";
-    patch(byId("notices"), [notice("bad", `${why} ${lastHeard && `The figures below are from ${lastHeard}.`} Trying again…`)]);
+    const age = lastHeard && !byId("live-view").hidden ? `The figures below are from ${lastHeard}.` : "";
+    patch(byId("notices"), [notice("bad", `${explain(reply)} ${age} Trying again…`)]);
     return;
   }
+  const live = /** @type {Live} */ (reply);
   lastHeard = new Date().toLocaleTimeString("en-GB");
   showConnection("good", "Live");
   lock(false);
-  draw(/** @type {Live} */ (reply));
+  drawNotices(live);
+  drawLive(live);
 }
 
 byId("sign-in").onsubmit = (event) => {
@@ -184,4 +98,5 @@ byId("sign-in").onsubmit = (event) => {
   tokenField.value = "";
   poll();
 };
+addEventListener("hashchange", showView);
 poll();

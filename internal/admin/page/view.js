@@ -64,3 +64,33 @@ export function duration(seconds) {
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
+
+/** A cell whose colour draws the eye only when it is not zero. @param {number} n @param {Tone} [tone] */
+export const figure = (n, tone) => make("td", { className: n && !tone ? "number" : `number tone-${n ? tone : "soft"}` }, count(n));
+
+/** @param {Tone} tone @param {string} text */
+export const notice = (tone, text) => make("p", { className: `notice tone-${tone}` }, text);
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} heading
+ * @property {boolean} [number]
+ * @property {(row: Row) => HTMLTableCellElement} cell
+ */
+
+/**
+ * Returns a table, which a narrow screen shows as a list.
+ * @template Row
+ * @param {Column<Row>[]} columns
+ * @param {Row[]} rows
+ */
+export function table(columns, rows) {
+  const headings = columns.map((column) => make("th", { scope: "col", className: column.number ? "number" : "" }, column.heading));
+  const body = make("tbody", {});
+  for (const row of rows) {
+    const line = body.insertRow();
+    for (const column of columns) line.appendChild(column.cell(row)).dataset.heading = column.heading;
+  }
+  return make("table", { className: "stacks" }, make("thead", {}, make("tr", {}, ...headings)), body);
+}

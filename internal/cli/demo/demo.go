@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 
@@ -33,7 +34,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Run serves the demo until ctx ends.
+// Run serves the demo until ctx ends. Its records are in a temporary folder until then.
 func Run(ctx context.Context, options Options) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -45,8 +46,14 @@ func Run(ctx context.Context, options Options) error {
 	running.Go(func() { _ = api.Serve(listener) }) // a failure shows as a 502
 	defer api.Close()
 
+	dataDir, err := os.MkdirTemp("", "sluice-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dataDir)
+
 	values := map[string]string{"LISTEN": string(options.Listen), "ADMIN": string(options.Admin), "UPSTREAM": "http://" + listener.Addr().String()}
-	p, err := config.Parse("demo", policy, config.Options{Serve: true, Env: func(name string) (string, bool) {
+	p, err := config.Parse("demo", policy, config.Options{Serve: true, DataDir: dataDir, Env: func(name string) (string, bool) {
 		value, ok := values[name]
 		return value, ok
 	}})

@@ -6,27 +6,31 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 )
 
-// A visitor is one simulated caller of the shop. The shop has rules of its own,
-// so visitors spend nothing of what the guide's commands are meant to show.
+// A visitor is one simulated caller of the shop or the model. Its rules or its
+// key are its own, so it spends nothing of what the guide's commands are meant to show.
 type visitor struct {
 	path, address, apiKey string
 	// Its requests a second swell from low to high and back, once in a cycle.
 	low, high float64
 	cycle     time.Duration
+	model     string // empty for a visitor of the shop
 }
 
 func visitors() []visitor {
 	return []visitor{
-		{"/shop/products", "198.51.100.10", "demo-storefront", 8, 18, 47 * time.Second},
-		{"/shop/products", "198.51.100.24", "demo-mobile-app", 3, 9, 29 * time.Second},
-		{"/shop/products", "198.51.100.77", "demo-price-sync", 0.5, 12, 19 * time.Second}, // bursts, within its quota
-		{"/shop/search", "192.0.2.41", "", 0.5, 1.5, 13 * time.Second},
-		{"/shop/search", "203.0.113.7", "", 2, 9, 71 * time.Second},   // a scraper
-		{"/shop/login", "203.0.113.66", "", 0.5, 2, 37 * time.Second}, // guessing passwords
+		{"/shop/products", "198.51.100.10", "demo-storefront", 8, 18, 47 * time.Second, ""},
+		{"/shop/products", "198.51.100.24", "demo-mobile-app", 3, 9, 29 * time.Second, ""},
+		{"/shop/products", "198.51.100.77", "demo-price-sync", 0.5, 12, 19 * time.Second, ""}, // bursts, within its quota
+		{"/shop/search", "192.0.2.41", "", 0.5, 1.5, 13 * time.Second, ""},
+		{"/shop/search", "203.0.113.7", "", 2, 9, 71 * time.Second, ""},   // a scraper
+		{"/shop/login", "203.0.113.66", "", 0.5, 2, 37 * time.Second, ""}, // guessing passwords
+		{"/v1/chat/completions", "198.51.100.10", "demo-storefront", 0.1, 0.2, 53 * time.Second, "fake-large"},
+		{"/v1/chat/completions", "198.51.100.24", "demo-mobile-app", 0.1, 0.3, 41 * time.Second, "fake-small"},
 	}
 }
 
@@ -55,7 +59,12 @@ func (v visitor) browse(ctx context.Context, client *http.Client, gateway string
 }
 
 func (v visitor) call(ctx context.Context, client *http.Client, gateway string) error {
-	r, err := http.NewRequestWithContext(ctx, http.MethodGet, gateway+v.path, nil)
+	method, body := http.MethodGet, ""
+	if v.model != "" {
+		method = http.MethodPost
+		body = `{"model":"` + v.model + `","max_tokens":4,"messages":[{"role":"user","content":"Describe this product."}]}`
+	}
+	r, err := http.NewRequestWithContext(ctx, method, gateway+v.path, strings.NewReader(body))
 	if err != nil {
 		return err
 	}
