@@ -19,11 +19,14 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
+	"os"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/observe/requestlog"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/identity"
@@ -34,6 +37,7 @@ import (
 type Policy struct {
 	load     config.Options
 	enforcer *rules.Enforcer
+	requests *requestlog.Log
 }
 
 // A Client is who sent a request. Without an ID it is unknown.
@@ -106,6 +110,8 @@ func Load(ctx context.Context, path string, options ...Option) (*Policy, error) 
 	if err != nil {
 		return nil, err
 	}
+	p.requests = requestlog.New(os.Stdout, cmp.Or(settings.Logger, slog.Default()))
+	settings.RequestLog = p.requests
 	if p.enforcer, err = rules.Open(ctx, file, settings); err != nil {
 		return nil, err
 	}
@@ -139,4 +145,7 @@ func (p *Policy) Watch(ctx context.Context) {
 
 // Close closes the connections to the store. Call it once the handlers have
 // finished, and end the context of Watch.
-func (p *Policy) Close() error { return p.enforcer.Close() }
+func (p *Policy) Close() error {
+	p.requests.Close()
+	return p.enforcer.Close()
+}

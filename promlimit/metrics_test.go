@@ -22,12 +22,13 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/observe/metrics"
 	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 	"github.com/sluice/sluice/promlimit"
 )
 
-func scrape(m *promlimit.Metrics) string {
+func scrape(m prometheus.Collector) string {
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(m)
 	w := httptest.NewRecorder()
@@ -136,8 +137,18 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
+// serverMetrics are those that sluice serve has besides.
+func serverMetrics() *metrics.Server {
+	none := func() int64 { return 0 }
+	m := metrics.NewServer()
+	m.WatchConnections("gateway", none)
+	m.WatchRequests("gateway", none)
+	m.WatchRequestLog(none)
+	return m
+}
+
 func TestMetricsFollowPrometheusConventions(t *testing.T) {
-	promtool(t, scrape(everything()), "check", "metrics")
+	promtool(t, scrape(everything())+scrape(serverMetrics()), "check", "metrics")
 }
 
 func TestAlertsFireForASickInstanceOnly(t *testing.T) {
@@ -173,7 +184,7 @@ func TestAlertsGrafanaAndTheManualNameRealMetrics(t *testing.T) {
 		}
 		return slices.Sorted(maps.Keys(found))
 	}
-	served := names(scrape(everything()))
+	served := names(scrape(everything()) + scrape(serverMetrics()))
 	if documented := names(read(t, "docs/operations.md")); !slices.Equal(documented, served) {
 		t.Errorf("the manual lists\n%v\nand these are served:\n%v", documented, served)
 	}

@@ -91,3 +91,18 @@ func TestTheCoreLinksOnlyTheStandardLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestNoPublicPackageLinksAnExporterOrADatabaseDriver(t *testing.T) {
+	for _, line := range goapi.GoList(t, "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...") {
+		paths := strings.Fields(line)
+		top, _, _ := strings.Cut(folderOf(paths[0]), "/")
+		if top == "internal" || top == "cmd" {
+			continue
+		}
+		for _, unwanted := range []string{"go.opentelemetry.io/", "modernc.org/sqlite", "github.com/jackc/pgx"} {
+			if slices.ContainsFunc(paths, func(linked string) bool { return strings.HasPrefix(linked, unwanted) }) {
+				t.Errorf("%s links %s", paths[0], unwanted)
+			}
+		}
+	}
+}

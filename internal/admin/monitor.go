@@ -37,6 +37,9 @@ func (m *Monitor) Observer() *sluice.Observer {
 	return observer
 }
 
+// Include adds the server's own metrics to /metrics. It must come before Handler.
+func (m *Monitor) Include(server *metrics.Server) { m.metrics.Include(server) }
+
 // Run keeps the dashboard's history and ages the top clients until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
 	samples := time.NewTicker(sampleEvery)

@@ -93,6 +93,8 @@ func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
+	// Otherwise the process would end when the reader of its request log does.
+	signal.Ignore(syscall.SIGPIPE)
 	var reloads net.Listener
 	if c.reloadSocket != "" {
 		if c.file == "" {
@@ -119,7 +121,7 @@ func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 	}
 	ctx, stop := untilStopped(cmd.Context())
 	defer stop()
-	s, err := server.Listen(ctx, p, server.Options{Log: log, Reload: hangUps, DataFlag: c.dataDir})
+	s, err := server.Listen(ctx, p, server.Options{Log: log, Requests: cmd.OutOrStdout(), Reload: hangUps, DataFlag: c.dataDir})
 	if err != nil {
 		return err
 	}

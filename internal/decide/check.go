@@ -71,6 +71,7 @@ func (d *door) check(mode rules.Mode) http.HandlerFunc {
 			refusal.Write(w)
 			return
 		}
+		request.AskedWith = r.Header
 
 		a := g.Admit(r.Context(), &request)
 		defer a.Finish(r.Context(), 0)

@@ -67,6 +67,15 @@ func (s *envoyService) caller(ctx context.Context) (netip.Addr, error) {
 	}
 }
 
+// tracingHeader returns what a call's metadata says of its request's id and trace.
+func tracingHeader(ctx context.Context) http.Header {
+	return http.Header{
+		"X-Request-Id": metadata.ValueFromIncomingContext(ctx, "x-request-id"),
+		"Traceparent":  metadata.ValueFromIncomingContext(ctx, "traceparent"),
+		"Tracestate":   metadata.ValueFromIncomingContext(ctx, "tracestate"),
+	}
+}
+
 // ShouldRateLimit decides all the descriptors of a request together.
 func (s *envoyService) ShouldRateLimit(ctx context.Context, req *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
 	caller, err := s.caller(ctx)
@@ -77,6 +86,12 @@ func (s *envoyService) ShouldRateLimit(ctx context.Context, req *rls.RateLimitRe
 	requests, refusal := readDescriptors(g, req, caller)
 	if refusal != nil {
 		return nil, status.Error(codes.InvalidArgument, refusal.Message)
+	}
+	if g.NamesRequests() {
+		header := tracingHeader(ctx)
+		for i := range requests {
+			requests[i].AskedWith = header
+		}
 	}
 	batch := g.AdmitAll(ctx, requests)
 	defer batch.Finish(ctx)

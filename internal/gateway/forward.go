@@ -14,9 +14,9 @@ import (
 	"github.com/sluice/sluice/internal/httpreply"
 )
 
-// LimitHeaders puts the limit headers of one request on its reply.
+// LimitHeaders puts the id and the limit headers of one request on its reply.
 type LimitHeaders interface {
-	// WriteHeaders is for a reply that has no limit headers of its own.
+	// WriteHeaders is for a reply that has no such headers of its own.
 	WriteHeaders(http.ResponseWriter)
 	// NewWriter merges them with those that it has.
 	NewWriter(http.ResponseWriter) *httpreply.Writer
@@ -54,11 +54,11 @@ func (p *Proxy) ForwardFast(x *fastpath.Exchange, limits LimitHeaders) (whole bo
 	c, err := p.direct.send(ctx, outgoing{p.target, x.Method, message.Bytes()}, x)
 	p.direct.messages.Put(message)
 	if err != nil {
-		limits.WriteHeaders(x)
+		reply := limits.NewWriter(x)
 		if p.OnError != nil {
 			p.OnError(x.Header(), x.RequestHeader)
 		}
-		p.failure(ctx, err).Write(x)
+		p.failure(ctx, err).Write(reply)
 		return true
 	}
 	defer p.direct.pool.release(c)

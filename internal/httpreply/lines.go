@@ -48,7 +48,7 @@ func (s Style) WriteHeaders(w http.ResponseWriter, decisions ...*engine.Decision
 // IsMerged reports whether a Writer merges a header of this canonical name with its own.
 func IsMerged(name string) bool {
 	switch name {
-	case HeaderLimit, HeaderRemaining, HeaderReset, HeaderPolicy, HeaderRateLimit:
+	case HeaderLimit, HeaderRemaining, HeaderReset, HeaderPolicy, HeaderRateLimit, HeaderRequestID:
 		return true
 	}
 	return false

@@ -30,6 +30,8 @@ type Refusal struct {
 	Rule string `json:"rule,omitempty"`
 	// Degraded says that the shared store failed, and the figures are this instance's own.
 	Degraded bool `json:"degraded,omitempty"`
+	// RequestID is empty where requests get no ids.
+	RequestID string `json:"request_id,omitempty"`
 	// Unit is that of the limit that refused, if one did.
 	Unit algorithm.Unit `json:"-"`
 }
@@ -109,6 +111,9 @@ func (r *Refusal) appendBody(b []byte) []byte {
 	if r.Degraded {
 		b = append(b, `,"degraded":true`...)
 	}
+	if r.RequestID != "" {
+		b = appendString(append(b, `,"request_id":`...), r.RequestID)
+	}
 	return append(b, "}}\n"...)
 }
 
@@ -124,6 +129,7 @@ func appendString(b []byte, text string) []byte {
 
 // Write sends the refusal. The caller has set the limit headers.
 func (r Refusal) Write(w http.ResponseWriter) {
+	r = r.For(w)
 	const contentType, cacheControl = "application/json", "no-store"
 	if lines, ok := w.(LineWriter); ok {
 		lines.WriteLines(append(lines.AvailableBuffer(), "Content-Type: "+contentType+"\r\nCache-Control: "+cacheControl+"\r\n"...))

@@ -19,6 +19,9 @@ type Writer struct {
 	own    fields
 	lent   fields // the header's values point here, where a handler may write
 	status int
+
+	requestID   string // empty for none
+	refusalCode string
 }
 
 // NewWriter sets the limit headers on w at once, for handlers that reach around
@@ -49,6 +52,7 @@ func (w *Writer) Header() http.Header {
 				w.merge(h)
 			}
 		}
+		w.mergeRequestID(h)
 	}
 	return h
 }
@@ -116,6 +120,7 @@ func (w *Writer) merge(h http.Header) {
 		h.Set(HeaderDegraded, w.own[degradedField])
 	}
 	w.own = w.lent
+	w.mergeRequestID(h)
 }
 
 // theirs is the values of a field that did not come from w.

@@ -27,6 +27,10 @@ type Record struct {
 	Began time.Time
 	// RequestID names the request in replies, records and logs. It may be empty.
 	RequestID string
+	// TraceID is empty without traces.
+	TraceID string
+	// Method is as the caller spelled it. It is empty if a rule and key were named.
+	Method string
 	// AfterTheFact marks a charge for something that has already happened. It
 	// is not a request of its own, and is never refused by a limit.
 	AfterTheFact bool
@@ -47,10 +51,13 @@ type Record struct {
 	Outcome Outcome
 	// Rule and Limit name the limit that turned the request away, if one did.
 	Rule, Limit string
-	// Code is that of Sluice's own refusal, such as "RATE_LIMIT_EXCEEDED".
+	// Code is that of Sluice's own refusal, such as "RATE_LIMIT_EXCEEDED". An
+	// admitted request has one if Sluice then had to answer for the upstream.
 	Code string
 	// Status is that of the reply. It is 0 until Finished, and if the door never learns it.
 	Status int
+	// PassedOn says that the door passed the request on to be served.
+	PassedOn bool
 	// Degraded says that the shared store failed, so failure modes decided.
 	Degraded bool
 	// Verdicts has an entry for each rule that limits an admitted request. For a
@@ -70,6 +77,9 @@ type Record struct {
 	Deciding time.Duration
 	// Queued is the time that the request is held for its turn.
 	Queued time.Duration
+	// Serving is the time from passing the request on to the end of its reply,
+	// and Took that from Began. Both are set by Finished.
+	Serving, Took time.Duration
 }
 
 // Caller is the client's id, or the address of a caller that was not recognised.

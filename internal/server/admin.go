@@ -17,6 +17,7 @@ func (s *Server) openAdmin() error {
 	if err != nil {
 		name = string(s.policy.Admin.Listen)
 	}
+	s.publishMetrics()
 	handler, err := s.monitor.Handler(admin.Instance{Name: name, Enforcer: s.enforcer, Draining: s.draining.Load, Records: s.recorder, Webhooks: s.notifier})
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ package server
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"sync"
@@ -27,6 +28,8 @@ import (
 // Options are what a Server needs besides its policy.
 type Options struct {
 	Log *slog.Logger
+	// Requests is where the request log goes. With nil there is none.
+	Requests io.Writer
 	// Reload asks for the policy file to be read again. It may be nil.
 	Reload <-chan os.Signal
 	// DataFlag is the value of --data, which a reload of the policy needs again.
@@ -36,6 +39,7 @@ type Options struct {
 // A Server is the listeners of one policy.
 type Server struct {
 	Options
+	observers
 	policy    *config.Policy // as it was at the start; listeners keep those settings
 	dataDir   *datadir.Dir   // nil without one
 	enforcer  *rules.Enforcer
@@ -64,15 +68,18 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 	if err != nil {
 		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
 	}
-	s.enforcer, err = rules.Open(ctx, p, rules.Options{
+	rulesOptions := rules.Options{
 		Logger:      s.Log,
 		Observer:    s.observer,
 		Sinks:       s.sinks(),
 		OnThreshold: s.onThreshold(),
 		DataDir:     s.dataDir,
 		Routes:      s.buildRoutes,
-	})
+	}
+	s.openObservers(ctx, &rulesOptions)
+	s.enforcer, err = rules.Open(ctx, p, rulesOptions)
 	if err != nil {
+		s.closeObservers()
 		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
 	}
 	for _, open := range []func() error{s.openGateway, s.openDecide, s.openAdmin} {
@@ -161,6 +168,7 @@ func (s *Server) close() error {
 		_ = e.listener.Close() // already closed, if it served
 	}
 	s.transport.CloseIdleConnections()
+	defer s.closeObservers() // last, since they may wait for a reader
 	return errors.Join(s.enforcer.Close(), s.closeDatabase(), s.unlockDataDir())
 }
 

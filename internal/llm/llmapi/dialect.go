@@ -16,7 +16,7 @@ func (a API) WriteError(w http.ResponseWriter, e *httpreply.Refusal) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(e.Status)
-	_, _ = w.Write(a.ErrorBody(e)) // a client that left needs no answer
+	_, _ = w.Write(a.ErrorBody(new(e.For(w)))) // a client that left needs no answer
 }
 
 // ErrorBody returns e in the API's JSON. None and Custom get OpenAI's.
@@ -35,12 +35,15 @@ func (a API) ErrorBody(e *httpreply.Refusal) []byte {
 	default:
 		body = object{"error": object{"message": e.Message, "type": kind.openai, "param": nil, "code": code}}
 	}
+	details, nested := body["error"].(object)
+	if !nested {
+		details = body
+	}
 	if e.Rule != "" {
-		details, nested := body["error"].(object)
-		if !nested {
-			details = body
-		}
 		details["rule"] = e.Rule
+	}
+	if e.RequestID != "" {
+		details["request_id"] = e.RequestID
 	}
 	data, _ := json.Marshal(body) // strings and numbers always encode
 	return data

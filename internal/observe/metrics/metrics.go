@@ -16,7 +16,7 @@ const outcomes = int(sluice.EventUnavailable) + 1
 
 // A Set is a [prometheus.Collector] that counts events.
 type Set struct {
-	collectors []prometheus.Collector
+	collection
 
 	requests                     [outcomes]prometheus.Counter
 	decisions, suspects          *prometheus.CounterVec
@@ -66,7 +66,7 @@ func New() *Set {
 	m.used = m.counters("tokens_used_total", "Model tokens used, without cached input.", "rule", "direction")
 	m.cached = m.counters("tokens_cached_total", "Input tokens that the provider read from its prompt cache.", "rule")
 
-	m.keys = keep(m, newKeyCollector())
+	m.keys = keep(&m.collection, newKeyCollector())
 	m.storing = m.histogram("store_duration_seconds", "Round trips to the shared store.", quick[4:])
 	m.storeErrors = m.counters("store_errors_total", "Round trips to the shared store that failed.").WithLabelValues()
 	m.breakerOpen = m.gauge("store_breaker_open", "1 while the shared store is bypassed and rules are in their failure mode.")
@@ -89,36 +89,8 @@ func New() *Set {
 	return m
 }
 
-func (m *Set) counters(name, help string, labels ...string) *prometheus.CounterVec {
-	return keep(m, prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "sluice", Name: name, Help: help}, labels))
-}
-
-func (m *Set) gauge(name, help string) prometheus.Gauge {
-	return keep(m, prometheus.NewGauge(prometheus.GaugeOpts{Namespace: "sluice", Name: name, Help: help}))
-}
-
-func (m *Set) histogram(name, help string, buckets []float64) prometheus.Histogram {
-	return keep(m, prometheus.NewHistogram(prometheus.HistogramOpts{Namespace: "sluice", Name: name, Help: help, Buckets: buckets}))
-}
-
-func keep[C prometheus.Collector](m *Set, c C) C {
-	m.collectors = append(m.collectors, c)
-	return c
-}
-
-// Describe implements [prometheus.Collector].
-func (m *Set) Describe(ch chan<- *prometheus.Desc) {
-	for _, c := range m.collectors {
-		c.Describe(ch)
-	}
-}
-
-// Collect implements [prometheus.Collector].
-func (m *Set) Collect(ch chan<- prometheus.Metric) {
-	for _, c := range m.collectors {
-		c.Collect(ch)
-	}
-}
+// Include has m collect c too. It must come before m is registered.
+func (m *Set) Include(c prometheus.Collector) { keep(&m.collection, c) }
 
 // Observer returns a hook that feeds m. Each call returns a new value, whose
 // fields the caller may wrap or replace.

@@ -47,6 +47,7 @@ type Policy struct {
 	Database        Secret         `key:"database" restart:"true" doc:"A PostgreSQL URL, to share records between instances. The default is SQLite in data_dir."`
 	Records         Records        `key:"records" restart:"true" doc:"Records of usage and refusals. They are kept wherever there is a database, unless this is false."`
 	Notify          *Notify        `key:"notify" doc:"Webhooks that warn before a customer's quota is spent. They need a database."`
+	Log             Log            `key:"log" doc:"The request log."`
 	Admin           *Admin         `key:"admin" restart:"true" doc:"Metrics, health checks, the admin API and the dashboard."`
 	Decide          *Decide        `key:"decide" restart:"true" doc:"Decisions for other proxies and programs."`
 	Clients         Clients        `key:"clients" doc:"How callers are recognised."`

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/clientip"
+	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 )
 
@@ -65,6 +66,8 @@ type Options struct {
 	// Func is the program's own authentication. It is asked first.
 	Func   func(*http.Request) (Client, bool)
 	Logger *slog.Logger
+	// OnLookup hears of each use of the key lookup. It may be nil.
+	OnLookup func(observe.Lookup)
 }
 
 // Resolver identifies clients under one policy. It runs nothing between requests, so there is nothing to close.
@@ -89,6 +92,7 @@ func New(cfg config.Clients, opts Options) *Resolver {
 		r.lookup = previous.lookup
 	} else if cfg.Lookup != nil {
 		r.lookup = newLookup(*cfg.Lookup, r.http, log)
+		r.lookup.onUse = opts.OnLookup
 	}
 	if cfg.JWT != nil {
 		r.tokens = newVerifier(*cfg.JWT, previous.tokens, r.http, log)

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 )
 
@@ -25,6 +26,7 @@ type lookup struct {
 	config config.Lookup
 	http   *http.Client
 	health health
+	onUse  func(observe.Lookup) // may be nil
 
 	// Apart, so that a flood of invented keys pushes out no client.
 	known, unknown *otter.Cache[config.Digest, answer]
@@ -68,6 +70,7 @@ func (l *lookup) cached(digest config.Digest) (a answer, fresh bool) {
 func (l *lookup) find(ctx context.Context, digest config.Digest, key string) (Client, error) {
 	last, fresh := l.cached(digest)
 	if fresh {
+		l.report(observe.Lookup{Result: observe.LookupCached})
 		return last.result()
 	}
 	hasStale := last.client.Known() && time.Since(last.at)-l.config.TTL < l.config.StaleTTL
@@ -76,6 +79,7 @@ func (l *lookup) find(ctx context.Context, digest config.Digest, key string) (Cl
 			if probe {
 				l.refresh(digest, key)
 			}
+			l.report(observe.Lookup{Result: observe.LookupStale})
 			return last.client, nil
 		}
 	}
@@ -87,6 +91,7 @@ func (l *lookup) find(ctx context.Context, digest config.Digest, key string) (Cl
 	case <-ctx.Done():
 	}
 	if hasStale {
+		l.report(observe.Lookup{Result: observe.LookupStale})
 		return last.client, nil
 	}
 	return Client{}, ErrUnavailable
@@ -101,20 +106,31 @@ func (l *lookup) refresh(digest config.Digest, key string) <-chan singleflight.R
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), l.config.Timeout)
 		defer cancel()
+		asked := time.Now()
 		client, err := l.ask(ctx, key)
 		l.health.record(err)
 		a := answer{client, time.Now()}
+		result := observe.LookupFailed
 		switch {
 		case err != nil:
 		case client.Known():
+			result = observe.LookupKnown
 			l.known.Set(digest, a)
 			l.unknown.Invalidate(digest)
 		default:
+			result = observe.LookupUnknown
 			l.unknown.Set(digest, a)
 			l.known.Invalidate(digest)
 		}
+		l.report(observe.Lookup{Result: result, Took: a.at.Sub(asked)})
 		return a, err
 	})
+}
+
+func (l *lookup) report(use observe.Lookup) {
+	if l.onUse != nil {
+		l.onUse(use)
+	}
 }
 
 func (l *lookup) ask(ctx context.Context, key string) (Client, error) {

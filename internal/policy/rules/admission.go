@@ -40,6 +40,11 @@ type Admission struct {
 	recorded bool
 	// waited is the time spent in the queues of instance rules.
 	waited time.Duration
+	// passedOnAfter is the time from Record.Began until the request was passed on.
+	passedOnAfter time.Duration
+	trace         observe.Trace     // nil without traces
+	namedRefusal  httpreply.Refusal // Refusal points here once it has the request's id
+	reply         *httpreply.Writer // from NewWriter, or nil
 }
 
 // newAdmission returns an Admission that has taken no step yet.
@@ -50,7 +55,7 @@ func (g *Generation) newAdmission(r *Request) *Admission {
 	}
 	a.Generation = g
 	a.Request = *r
-	if len(g.enforcer.sinks) > 0 {
+	if g.observed {
 		a.Record.Began = time.Now()
 	}
 	return a
@@ -76,6 +81,10 @@ func (a *Admission) recycle() {
 	a.statedTokens = nil
 	a.recorded = false
 	a.waited = 0
+	a.passedOnAfter = 0
+	a.trace = nil
+	a.namedRefusal = httpreply.Refusal{}
+	a.reply = nil
 	pool.Put(a)
 }
 

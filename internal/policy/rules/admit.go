@@ -25,6 +25,9 @@ import (
 // Admission is never nil, and must be finished.
 func (g *Generation) Admit(ctx context.Context, r *Request) *Admission {
 	a := g.newAdmission(r)
+	if g.namesRequests {
+		a.Record.RequestID = requestID(r)
+	}
 	returned := false
 	defer func() {
 		if !returned { // a program's own authentication has panicked
@@ -40,6 +43,7 @@ func (g *Generation) Admit(ctx context.Context, r *Request) *Admission {
 	if a.Refusal == nil {
 		a.Refusal = a.waitForTurn(ctx, &a.Shared)
 	}
+	a.handOver()
 	returned = true
 	return a
 }
@@ -219,6 +223,7 @@ func (a *Admission) waitForTurn(ctx context.Context, stage *Stage) *httpreply.Re
 	if stage.Decision.Delay == 0 || stage.reservation == nil || a.Request.Wait != AdmitWaits {
 		return nil
 	}
+	defer a.traceWait(time.Now())
 	err := a.Request.Body.WhileWaiting(func() error { return stage.reservation.Hold(ctx) })
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, httpreply.ErrBodyIncomplete) {
 		return new(httpreply.Interrupted(cause))

@@ -35,8 +35,13 @@ type BatchPart struct {
 // mode are charged all or none. Those after the fact are charged in any case.
 func (g *Generation) AdmitAll(ctx context.Context, requests []Request) Batch {
 	b := Batch{Parts: make([]BatchPart, len(requests))}
+	var id string
+	if g.namesRequests {
+		id = batchID(requests)
+	}
 	for i := range requests {
 		a := g.newAdmission(&requests[i])
+		a.Record.RequestID = id
 		a.Refusal = a.prepare(ctx)
 		b.Parts[i] = BatchPart{
 			Refused:   a.Refusal != nil,
@@ -107,6 +112,7 @@ func (b *Batch) chooseRefusal() {
 		if a.Refusal == nil {
 			continue
 		}
+		a.nameRefusal()
 		undecided := a.Refusal.Undecided()
 		if b.Refusal == nil || undecided {
 			b.Refusal = a.Refusal
@@ -118,8 +124,8 @@ func (b *Batch) chooseRefusal() {
 	}
 }
 
-// SetHeaders sets the limit headers of all the descriptions, and for a refusal
-// those of CORS.
+// SetHeaders sets the request's id, the limit headers of all the descriptions,
+// and for a refusal those of CORS.
 func (b *Batch) SetHeaders(h http.Header) {
 	decisions := make([]*engine.Decision, 0, 8)
 	for i := range b.Parts {
@@ -128,6 +134,7 @@ func (b *Batch) SetHeaders(h http.Header) {
 	}
 	g := b.Parts[0].admission.Generation
 	g.Style.SetHeaders(h, decisions...)
+	httpreply.SetRequestID(h, b.Parts[0].admission.Record.RequestID)
 	if b.refused != nil {
 		g.SetCORS(h, b.refused.Request.Header)
 	}

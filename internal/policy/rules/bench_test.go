@@ -63,3 +63,20 @@ func BenchmarkHandler(b *testing.B) {
 		handler.ServeHTTP(w, r)
 	}
 }
+
+// BenchmarkRequestIDs measures what making an id and passing it on adds to a decision.
+func BenchmarkRequestIDs(b *testing.B) {
+	for _, on := range []bool{false, true} {
+		b.Run(fmt.Sprint("ids=", on), func(b *testing.B) {
+			g := newSiteWith(b, pathRules(10, "1000000000/s"), rules.Options{RequestIDs: on}).Current()
+			ctx := b.Context()
+			addr := netip.MustParseAddr("203.0.113.7")
+			request := rules.Request{Method: "GET", Path: "/api/service7/items", Header: http.Header{}, Addr: addr, PassedOn: true}
+			b.ReportAllocs()
+			for b.Loop() {
+				clear(request.Header)
+				g.Admit(ctx, &request).Finish(ctx, http.StatusOK)
+			}
+		})
+	}
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/gateway/heldbody"
 	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/observe/requestlog"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/identity"
 	"github.com/sluice/sluice/internal/store/datadir"
@@ -30,6 +31,14 @@ type Options struct {
 	Sinks []observe.Sink
 	// OnThreshold hears of the thresholds of the policy's notify, on the path of a request.
 	OnThreshold func(observe.Threshold)
+	// RequestLog gets the Records that the policy's log.requests asks for. Its owner closes it.
+	RequestLog *requestlog.Log
+	// Tracer makes spans of each request.
+	Tracer observe.Tracer
+	// RequestIDs gives each request an id, as the request log and traces also do.
+	RequestIDs bool
+	// OnLookup hears of each use of the key lookup.
+	OnLookup func(observe.Lookup)
 	// Identify is a Go program's own way to recognise a client.
 	Identify func(*http.Request) (identity.Client, bool)
 	// Store takes the place of the store and the data directory that the policy names.

@@ -31,6 +31,7 @@ type Generation struct {
 	index    *match.Index   // of Rules
 	byName   map[string]*Rule
 	needs    needs
+	observers
 	// anonymous says that no caller can be recognised, or rejected as unknown.
 	anonymous bool
 	// givesBack says that some rule counts only certain statuses.
@@ -55,6 +56,7 @@ func (e *Enforcer) build(p *config.Policy, previous *Generation) (*Generation, e
 		log:      e.options.Logger,
 		accounts: sync.OnceValue(func() map[accountName]*config.Account { return indexAccounts(p.Clients.Listed) }),
 	}
+	g.observers = e.newObservers(p)
 	if err := g.buildRules(); err != nil {
 		return nil, err
 	}
@@ -106,7 +108,7 @@ func (g *Generation) buildRules() error {
 
 func (g *Generation) buildIdentity(previous *Generation) {
 	clients := g.Policy.Clients
-	options := identity.Options{Func: g.enforcer.options.Identify, Logger: g.log}
+	options := identity.Options{Func: g.enforcer.options.Identify, Logger: g.log, OnLookup: g.enforcer.options.OnLookup}
 	if previous != nil {
 		options.Previous = previous.Identity
 	}

@@ -10,15 +10,15 @@ import (
 
 // recordDecision fills in the Record as far as the decision, and shows it to the sinks.
 func (a *Admission) recordDecision() {
-	sinks := a.Generation.enforcer.sinks
 	r := &a.Request
 	goesOnLater := r.InstanceOnly && a.Refusal == nil
-	if len(sinks) == 0 || r.Mode == Peek || goesOnLater {
+	if !a.Generation.observed || r.Mode == Peek || goesOnLater {
 		return
 	}
 
 	record := &a.Record
 	record.Door = r.Door
+	record.Method = r.Method
 	record.AfterTheFact = r.Mode == AfterTheFact
 	record.Uncounted = a.Skipped || a.Preflight || r.AsksForLimits
 	record.Address = r.Addr
@@ -45,7 +45,10 @@ func (a *Admission) recordDecision() {
 	}
 
 	a.recorded = true
-	for _, sink := range sinks {
+	if trace := a.traced(); trace != nil {
+		trace.Decided(record)
+	}
+	for _, sink := range a.Generation.sinks {
 		sink.Decided(record)
 	}
 }
@@ -138,6 +141,13 @@ func (a *Admission) recordEnd(status int) {
 	}
 	record := &a.Record
 	record.Status = status
+	record.Took = time.Since(record.Began)
+	if record.PassedOn {
+		record.Serving = record.Took - a.passedOnAfter
+	}
+	if a.reply != nil {
+		record.Code = a.reply.RefusalCode()
+	}
 	if a.Refusal != nil {
 		record.Status = a.Refusal.Status
 		record.Code = a.Refusal.Code
@@ -153,7 +163,10 @@ func (a *Admission) recordEnd(status int) {
 			verdict.Requests = 0
 		}
 	}
-	for _, sink := range a.Generation.enforcer.sinks {
+	if a.trace != nil {
+		a.trace.Finished(record)
+	}
+	for _, sink := range a.Generation.sinks {
 		sink.Finished(record)
 	}
 }

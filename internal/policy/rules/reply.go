@@ -28,19 +28,23 @@ func (a *Admission) Binding() *engine.Item {
 	return httpreply.Binding(a.shownInstance(), &a.Shared.Decision)
 }
 
-// SetHeaders sets the limit headers.
+// SetHeaders sets the request's id and the limit headers.
 func (a *Admission) SetHeaders(h http.Header) {
+	httpreply.SetRequestID(h, a.Record.RequestID)
 	a.Generation.Style.SetHeaders(h, a.shownInstance(), &a.Shared.Decision)
 }
 
-// WriteHeaders puts the limit headers on a reply in which nothing will read or change them.
+// WriteHeaders is SetHeaders for a reply in which nothing will read or change them.
 func (a *Admission) WriteHeaders(w http.ResponseWriter) {
+	httpreply.WriteRequestID(w, a.Record.RequestID)
 	a.Generation.Style.WriteHeaders(w, a.shownInstance(), &a.Shared.Decision)
 }
 
-// NewWriter returns a writer that keeps the limit headers on whatever is sent to w.
+// NewWriter returns a writer that keeps those headers on whatever is sent to w.
 func (a *Admission) NewWriter(w http.ResponseWriter) *httpreply.Writer {
-	return a.Generation.Style.NewWriter(w, a.shownInstance(), &a.Shared.Decision)
+	a.reply = a.Generation.Style.NewWriter(w, a.shownInstance(), &a.Shared.Decision)
+	a.reply.KeepRequestID(a.Record.RequestID)
+	return a.reply
 }
 
 // SetRefusalHeaders sets every header of the refusal but those of its body.

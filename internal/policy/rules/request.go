@@ -24,6 +24,9 @@ type Request struct {
 	Path, Query string
 	// Header has canonical names, as in net/http.
 	Header map[string][]string
+	// AskedWith is the header of the call that describes the request, if that is
+	// not Header. It gives the request's id and trace where Header does not.
+	AskedWith map[string][]string
 	// Addr is the client's address, and Peer that of whoever sent Header.
 	Addr, Peer netip.Addr
 	// Body is the zero value where the door does not see the body.
