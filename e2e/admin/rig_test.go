@@ -8,9 +8,12 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/admin"
+	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/database/controlstore"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/testkit/databasetest"
 )
 
 // The limits are slow, so that nothing refills while a test runs.
@@ -63,7 +66,8 @@ func newRig(t *testing.T, policy string) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = g.enforcer.Close() })
-	if g.admin, err = g.monitor.Handler(admin.Instance{Name: "web-1", Enforcer: g.enforcer, Draining: func() bool { return false }}); err != nil {
+	store := controlstore.Open(databasetest.Open(t, database.Options{}), g.enforcer.Controls(), controlstore.Options{Log: slog.Default()})
+	if g.admin, err = g.monitor.Handler(admin.Instance{Name: "web-1", Enforcer: g.enforcer, Controls: store, Draining: func() bool { return false }}); err != nil {
 		t.Fatal(err)
 	}
 	g.gateway = httpdoor.Handler(g.enforcer, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))

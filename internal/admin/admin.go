@@ -10,11 +10,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/sluice/sluice/internal/database/controlstore"
 	"github.com/sluice/sluice/internal/database/records"
 	"github.com/sluice/sluice/internal/database/webhooks"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
-	"github.com/sluice/sluice/internal/listenguard"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
 
@@ -24,6 +24,7 @@ type Instance struct {
 	Name     string
 	Enforcer *rules.Enforcer
 	Draining func() bool
+	Controls *controlstore.Store
 	// Records is nil where none are kept.
 	Records *records.Recorder
 	// Webhooks is nil without a database.
@@ -33,25 +34,26 @@ type Instance struct {
 type handler struct {
 	*Monitor
 	Instance
-	redis bool // as at the start: a reload does not change the store
+	operators operators
+	redis     bool // as at the start: a reload does not change the store
 }
 
 // Handler serves the admin listener that the enforcer's policy describes. It
 // fails if that is beyond loopback and has no token.
 func (m *Monitor) Handler(instance Instance) (http.Handler, error) {
 	policy := instance.Enforcer.Current().Policy
-	guard, err := listenguard.New("admin", string(policy.Admin.Listen), policy.Admin.Token.Reveal())
+	operators, err := newOperators(policy.Admin)
 	if err != nil {
 		return nil, err
 	}
 	m.metrics.CountKeys(engine.NewBackend(nil, instance.Enforcer.Memory()))
-	h := &handler{Monitor: m, Instance: instance, redis: policy.Store.URL.IsSet()}
+	h := &handler{Monitor: m, Instance: instance, operators: operators, redis: policy.Store.URL.IsSet()}
 
 	routes, err := h.routes()
 	if err != nil {
 		return nil, err
 	}
-	return newRouter(guard, routes), nil
+	return newRouter(operators, routes), nil
 }
 
 func (h *handler) routes() ([]route, error) {
@@ -62,14 +64,17 @@ func (h *handler) routes() ([]route, error) {
 	api := []route{
 		{http.MethodGet, "/healthz", anyone, healthy},
 		{http.MethodGet, "/readyz", anyone, h.ready},
-		{http.MethodGet, "/metrics", operator, h.metricsHandler().ServeHTTP},
-		{http.MethodGet, "/v1/usage", operator, h.usage},
-		{http.MethodPost, "/v1/reset", operator, h.reset},
-		{http.MethodGet, "/v1/top", operator, h.topClients},
-		{http.MethodGet, "/v1/policy", operator, h.policy},
-		{http.MethodGet, "/v1/report", operator, h.report},
-		{http.MethodGet, "/v1/refusals", operator, h.refusals},
-		{http.MethodGet, "/page/live", operator, h.live},
+		{http.MethodGet, "/metrics", scraper, h.metricsHandler().ServeHTTP},
+		{http.MethodGet, "/v1/usage", reader, h.usage},
+		{http.MethodPost, "/v1/reset", writer, h.reset},
+		{http.MethodGet, "/v1/top", reader, h.topClients},
+		{http.MethodGet, "/v1/policy", reader, h.policy},
+		{http.MethodGet, "/v1/report", reader, h.report},
+		{http.MethodGet, "/v1/refusals", reader, h.refusals},
+		{http.MethodGet, "/v1/controls", reader, h.listControls},
+		{http.MethodPost, "/v1/controls", writer, h.addControl},
+		{http.MethodDelete, "/v1/controls/{id}", writer, h.revokeControl},
+		{http.MethodGet, "/page/live", reader, h.live},
 	}
 	return append(api, page...), nil
 }
@@ -81,6 +86,7 @@ func (h *handler) metricsHandler() http.Handler {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
+	registry.MustRegister(h.Controls.Collectors()...)
 	if h.Records != nil {
 		registry.MustRegister(h.Records.Collectors()...)
 	}
@@ -92,7 +98,7 @@ func (h *handler) metricsHandler() http.Handler {
 
 func notFound(w http.ResponseWriter, _ *http.Request) {
 	httpreply.WriteError(w, http.StatusNotFound, "NOT_FOUND",
-		"The admin listener serves /, /metrics, /healthz, /readyz, /v1/usage, /v1/reset, /v1/top, /v1/policy, /v1/report and /v1/refusals.")
+		"The admin listener serves /, /metrics, /healthz, /readyz, /v1/usage, /v1/reset, /v1/controls, /v1/top, /v1/policy, /v1/report and /v1/refusals.")
 }
 
 func healthy(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -57,42 +56,6 @@ func (h *handler) usage(w http.ResponseWriter, r *http.Request) {
 	h.writeUsage(w, r, g, name, key, query.Get("plan"))
 }
 
-func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
-	g := h.Enforcer.Current()
-	name, key, refusal := readSubject(w, r)
-	if refusal == nil {
-		refusal = checkSubject(g, name, key)
-	}
-	if refusal == nil {
-		refusal = g.Reset(r.Context(), name, key)
-		// Even if the store fails, this instance's count of the other reading is cleared.
-		if address := asAddress(g.Rule(name), key); address != nil {
-			refusal = cmp.Or(refusal, g.Reset(r.Context(), name, address))
-		}
-	}
-	if refusal != nil {
-		if refusal.Status == http.StatusServiceUnavailable {
-			h.audit.Warn("reset did not reach the store", "rule", name, keyForLog(g.Rule(name), key), "by", r.RemoteAddr)
-		}
-		refusal.Write(w)
-		return
-	}
-	h.audit.Info("usage reset", "rule", name, keyForLog(g.Rule(name), key), "by", r.RemoteAddr)
-	h.writeUsage(w, r, g, name, key, "")
-}
-
-func readSubject(w http.ResponseWriter, r *http.Request) (string, rules.Key, *httpreply.Refusal) {
-	var body struct {
-		Rule string    `json:"rule"`
-		Key  rules.Key `json:"key"`
-	}
-	if refusal := httpreply.ReadJSON(w, r, maxBody, &body); refusal != nil {
-		refusal.Message += ` Send {"rule":"NAME","key":"CLIENT"}.`
-		return "", nil, refusal
-	}
-	return body.Rule, body.Key, nil
-}
-
 // checkSubject catches the mistakes that are particular to operators.
 func checkSubject(g *rules.Generation, name string, key rules.Key) *httpreply.Refusal {
 	if name == "" {
@@ -103,9 +66,8 @@ func checkSubject(g *rules.Generation, name string, key rules.Key) *httpreply.Re
 		return nil // the generation says so
 	}
 	for part, value := range key {
-		// Taken as an id, a pasted API key would reset nothing, and be logged.
-		if account := g.Policy.Clients.Listed[sha256.Sum256([]byte(value))]; account != nil && account.ID != value && !secret(rule, part) {
-			return httpreply.Invalidf("That is an API key. Name its client instead: %q.", account.ID)
+		if refusal := g.RefuseAPIKey(value); refusal != nil && !secret(rule, part) {
+			return refusal
 		}
 	}
 	return nil
@@ -117,7 +79,7 @@ func secret(rule *rules.Rule, name string) bool {
 	if name != "" && part.UnmarshalText([]byte(name)) != nil {
 		return true
 	}
-	return part.Name != "" // read from the request as it came: a header, a cookie, a field
+	return part.MayBeSecret()
 }
 
 // keyForLog stands a short digest in for what may be a credential.

@@ -119,8 +119,11 @@ func TestWithATokenOnlyHealthChecksAndTheShellAreOpen(t *testing.T) {
 		if got := status(adminToken, "Host: other.example"); got != http.StatusForbidden {
 			t.Errorf("%s for a foreign host: %d", path, got)
 		}
-		if got := status(adminToken); got > http.StatusBadRequest {
-			t.Errorf("%s with the token: %d", path, got)
+		// This instance has no records, and no control by that id.
+		w := serve(g.admin, route.method, path, nil, adminToken)
+		answered := strings.Contains(w.Body.String(), "RECORDS_OFF") || strings.Contains(w.Body.String(), "UNKNOWN_CONTROL")
+		if w.Code > http.StatusBadRequest && !answered {
+			t.Errorf("%s with the token: %d", path, w.Code)
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 const (
@@ -48,9 +50,9 @@ func NewRemote(address, token string) (*Remote, error) {
 	return &Remote{base, strings.TrimSpace(token)}, nil
 }
 
-// Usage asks what is left for a key: a string, or a map of its parts.
-func (c *Remote) Usage(ctx context.Context, rule string, key any, plan string) (*Usage, error) {
-	text, single := key.(string)
+// Usage asks what is left for a key.
+func (c *Remote) Usage(ctx context.Context, rule string, key rules.Key, plan string) (*Usage, error) {
+	text, single := key[""]
 	if !single {
 		parts, err := json.Marshal(key)
 		if err != nil {
@@ -64,8 +66,8 @@ func (c *Remote) Usage(ctx context.Context, rule string, key any, plan string) (
 }
 
 // Reset makes a key fresh, and returns what is then left.
-func (c *Remote) Reset(ctx context.Context, rule string, key any) (*Usage, error) {
-	body, err := json.Marshal(map[string]any{"rule": rule, "key": key})
+func (c *Remote) Reset(ctx context.Context, rule string, key rules.Key, note string) (*Usage, error) {
+	body, err := json.Marshal(resetRequest{Rule: rule, Key: key, Note: note})
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +96,9 @@ type exchange struct {
 	target  *url.URL
 	body    []byte
 	timeout time.Duration
-	answer  any
+	// idempotencyKey may be empty.
+	idempotencyKey string
+	answer         any
 	// isAnswer tells the API's reply, once decoded, from another server's JSON.
 	isAnswer func() bool
 }
@@ -105,6 +109,9 @@ func (c *Remote) send(ctx context.Context, e exchange) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if e.idempotencyKey != "" {
+		request.Header.Set("Idempotency-Key", e.idempotencyKey)
+	}
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}

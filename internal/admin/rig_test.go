@@ -12,9 +12,12 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/database/controlstore"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/testkit/databasetest"
 )
 
 // The limits are slow, so that nothing refills while a test runs.
@@ -87,7 +90,8 @@ func newRig(t *testing.T, policy string) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = g.enforcer.Close() })
-	if g.admin, err = g.monitor.Handler(Instance{Name: "web-1", Enforcer: g.enforcer, Draining: g.draining.Load}); err != nil {
+	store := controlstore.Open(databasetest.Open(t, database.Options{}), g.enforcer.Controls(), controlstore.Options{Log: slog.Default()})
+	if g.admin, err = g.monitor.Handler(Instance{Name: "web-1", Enforcer: g.enforcer, Controls: store, Draining: g.draining.Load}); err != nil {
 		t.Fatal(err)
 	}
 	g.gateway = httpdoor.Handler(g.enforcer, http.HandlerFunc(healthy))

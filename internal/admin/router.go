@@ -3,18 +3,9 @@ package admin
 import (
 	"net/http"
 	"path"
+	"strings"
 
 	"github.com/sluice/sluice/internal/httpreply"
-	"github.com/sluice/sluice/internal/listenguard"
-)
-
-// access is who may use a route.
-type access int
-
-const (
-	// anyone, by a link from another site too. Such a route holds no data.
-	anyone access = iota
-	operator
 )
 
 type route struct {
@@ -26,43 +17,44 @@ type route struct {
 
 // A router is an [http.ServeMux] that checks access, and whose errors are JSON.
 type router struct {
-	mux      *http.ServeMux
-	guard    *listenguard.Guard
-	notFound http.Handler
+	mux       *http.ServeMux
+	operators operators
+	notFound  http.Handler
 }
 
-func newRouter(guard *listenguard.Guard, routes []route) *router {
-	r := &router{mux: http.NewServeMux(), guard: guard}
-	r.notFound = r.guarded(operator, notFound)
+// newRouter serves each route, and answers 405 to a path's other methods. As in
+// any ServeMux, GET includes HEAD.
+func newRouter(operators operators, routes []route) *router {
+	r := &router{mux: http.NewServeMux(), operators: operators}
+	r.notFound = r.guarded(reader, notFound)
 	r.mux.Handle("/", r.notFound)
+
+	methods := map[string][]string{}
+	leastAccess := map[string]access{}
 	for _, route := range routes {
-		r.add(route)
+		pattern := route.path
+		if pattern == "/" {
+			pattern = "/{$}" // the root alone
+		}
+		r.mux.Handle(route.method+" "+pattern, r.guarded(route.access, route.serve))
+		if methods[pattern] == nil || route.access < leastAccess[pattern] {
+			leastAccess[pattern] = route.access
+		}
+		methods[pattern] = append(methods[pattern], route.method)
+	}
+	for pattern, allowed := range methods {
+		r.mux.Handle(pattern, r.guarded(leastAccess[pattern], func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			httpreply.WriteError(w, http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "Use "+strings.Join(allowed, " or ")+".")
+		}))
 	}
 	return r
 }
 
-// add serves a path by one method, and answers 405 to the others. As in any
-// ServeMux, GET includes HEAD.
-func (r *router) add(route route) {
-	pattern := route.path
-	if pattern == "/" {
-		pattern = "/{$}" // the root alone
-	}
-	r.mux.Handle(route.method+" "+pattern, r.guarded(route.access, route.serve))
-	r.mux.Handle(pattern, r.guarded(route.access, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Allow", route.method)
-		httpreply.WriteError(w, http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "Use "+route.method+".")
-	}))
-}
-
 // guarded returns serve behind the check for who may use it.
 func (r *router) guarded(who access, serve http.HandlerFunc) http.Handler {
-	check := r.guard.Check
-	if who == anyone {
-		check = r.guard.CheckHost
-	}
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		refusal := check(req)
+		refusal := r.operators.check(req, who)
 		if refusal == nil {
 			serve(w, req)
 			return

@@ -14,14 +14,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/admin"
+	"github.com/sluice/sluice/internal/policy/rules"
 )
 
 // adminTokenVariable is not a flag, which any user of the machine could read.
 const adminTokenVariable = "SLUICE_ADMIN_TOKEN"
 
+const tokenHelp = "The admin token, if there is one, is read from $" + adminTokenVariable + "."
+
 const keyHelp = `KEY is a client id or an address. For a rule whose key has several parts, give
-each as PART=VALUE; for a global rule, give none. The admin token, if there is
-one, is read from $` + adminTokenVariable + `.`
+each as PART=VALUE; for a global rule, give none.
+` + tokenHelp
 
 func newUsage() *cobra.Command {
 	var plan string
@@ -32,14 +35,14 @@ func newUsage() *cobra.Command {
 		Example: "  sluice usage api acme\n  sluice usage login 203.0.113.7\n  sluice usage chat client=acme model=gpt-4o",
 	}
 	cmd.Flags().StringVar(&plan, "plan", "", "the client's plan, where the policy does not list it")
-	return callingAdmin(cmd, "", func(remote *admin.Remote, rule string, key any) (*admin.Usage, error) {
+	return callingAdmin(cmd, "", func(remote *admin.Remote, rule string, key rules.Key) (*admin.Usage, error) {
 		return remote.Usage(cmd.Context(), rule, key, plan)
 	})
 }
 
 // callingAdmin completes a command that names a rule and a key to the admin
 // API. done says what the command changed, if anything.
-func callingAdmin(cmd *cobra.Command, done string, call func(remote *admin.Remote, rule string, key any) (*admin.Usage, error)) *cobra.Command {
+func callingAdmin(cmd *cobra.Command, done string, call func(remote *admin.Remote, rule string, key rules.Key) (*admin.Usage, error)) *cobra.Command {
 	connect := addAdminFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -78,11 +81,11 @@ func addAdminFlag(cmd *cobra.Command) (connect func() (*admin.Remote, error)) {
 	}
 }
 
-func keyFromArgs(args []string) (any, error) {
+func keyFromArgs(args []string) (rules.Key, error) {
 	if len(args) < 2 {
-		return strings.Join(args, ""), nil
+		return rules.Key{"": strings.Join(args, "")}, nil
 	}
-	parts := make(map[string]string)
+	parts := make(rules.Key)
 	for _, arg := range args {
 		name, value, ok := strings.Cut(arg, "=")
 		if _, repeated := parts[name]; !ok || repeated {

@@ -16,14 +16,16 @@ import (
 // Options say where the database is.
 type Options struct {
 	// URL names a PostgreSQL database. Without it, the database is a file in Dir.
+	// With neither, it is in memory.
 	URL string
 	Dir string
 }
 
 // A DB is a database with a current schema. It is safe for concurrent use.
 type DB struct {
-	dialect dialect
-	name    string
+	dialect  dialect
+	name     string
+	inMemory bool
 	// SQLite allows one writer, so writers queue in a pool of their own.
 	writers, readers *sql.DB
 	migrations       []migration
@@ -56,10 +58,13 @@ func Open(options Options) (*DB, error) {
 		return nil, err
 	}
 	var db *DB
-	if options.URL != "" {
+	switch {
+	case options.URL != "":
 		db, err = openPostgres(options.URL)
-	} else {
+	case options.Dir != "":
 		db, err = openSQLite(options.Dir)
+	default:
+		db, err = openInMemory()
 	}
 	if err != nil {
 		return nil, err
@@ -75,6 +80,9 @@ func (db *DB) Close() error {
 
 // Shared reports whether other instances can use the same database.
 func (db *DB) Shared() bool { return db.dialect.shared }
+
+// Durable reports whether the data outlives this process.
+func (db *DB) Durable() bool { return !db.inMemory }
 
 // String names the database for a message. It holds no password.
 func (db *DB) String() string { return db.name }

@@ -37,7 +37,21 @@ func openSQLite(dir string) (*DB, error) {
 	}
 	readers.SetMaxOpenConns(sqliteReaders)
 
-	return &DB{name: path, writers: writers, readers: readers, dialect: dialect{
+	return &DB{name: path, writers: writers, readers: readers, dialect: sqliteDialect()}, nil
+}
+
+// openInMemory opens a database that ends with the process.
+func openInMemory() (*DB, error) {
+	pool, err := sql.Open("sqlite", ":memory:")
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxOpenConns(1) // each connection would be a database of its own
+	return &DB{name: "the database in memory", inMemory: true, writers: pool, readers: pool, dialect: sqliteDialect()}, nil
+}
+
+func sqliteDialect() dialect {
+	return dialect{
 		types: []string{
 			"{{bytes}}", "BLOB",
 			"{{serial key}}", "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -46,7 +60,7 @@ func openSQLite(dir string) (*DB, error) {
 		// SQLite treats $1 as a name, and finds each name by a linear search.
 		placeholder: func(int) string { return "?" },
 		hasTable:    `SELECT count(*) FROM sqlite_schema WHERE name = $1`,
-	}}, nil
+	}
 }
 
 // createPrivate makes an empty file that only its owner can read, unless it exists.

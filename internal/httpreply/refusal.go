@@ -42,6 +42,9 @@ func (r *Refusal) Undecided() bool {
 	return r.Status == http.StatusServiceUnavailable && r.Limit == nil
 }
 
+// Error lets a refusal pass through code that knows only errors.
+func (r *Refusal) Error() string { return r.Message }
+
 // Refusalf returns a refusal that no limit caused.
 func Refusalf(status int, code, format string, args ...any) *Refusal {
 	return &Refusal{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}

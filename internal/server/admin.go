@@ -18,7 +18,14 @@ func (s *Server) openAdmin() error {
 		name = string(s.policy.Admin.Listen)
 	}
 	s.publishMetrics()
-	handler, err := s.monitor.Handler(admin.Instance{Name: name, Enforcer: s.enforcer, Draining: s.draining.Load, Records: s.recorder, Webhooks: s.notifier})
+	handler, err := s.monitor.Handler(admin.Instance{
+		Name:     name,
+		Enforcer: s.enforcer,
+		Draining: s.draining.Load,
+		Records:  s.recorder,
+		Webhooks: s.notifier,
+		Controls: s.controls,
+	})
 	if err != nil {
 		return err
 	}

@@ -75,5 +75,8 @@ func (s *Server) closeDatabase() error {
 	if s.database != nil {
 		err = errors.Join(err, s.database.Close())
 	}
+	if s.controlsInMemory != nil {
+		err = errors.Join(err, s.controlsInMemory.Close())
+	}
 	return err
 }

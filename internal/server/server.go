@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/database/controlstore"
 	"github.com/sluice/sluice/internal/database/records"
 	"github.com/sluice/sluice/internal/database/webhooks"
 	"github.com/sluice/sluice/internal/gateway"
@@ -46,11 +47,14 @@ type Server struct {
 	monitor   *admin.Monitor // nil without an admin listener, as is observer
 	observer  *sluice.Observer
 	transport *gateway.Transport
-	database  *database.DB       // nil without one
-	recorder  *records.Recorder  // nil where no records are kept
-	notifier  *webhooks.Notifier // nil without a database
-	endpoints []*endpoint
-	draining  atomic.Bool
+	database  *database.DB        // nil without one
+	recorder  *records.Recorder   // nil where no records are kept
+	notifier  *webhooks.Notifier  // nil without a database
+	controls  *controlstore.Store // nil with neither a database nor an admin listener
+	// controlsInMemory holds the controls where there is no database.
+	controlsInMemory *database.DB
+	endpoints        []*endpoint
+	draining         atomic.Bool
 }
 
 // Listen opens the policy's store and ports. Run must follow, and releases them.
@@ -82,7 +86,8 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 		s.closeObservers()
 		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
 	}
-	for _, open := range []func() error{s.openGateway, s.openDecide, s.openAdmin} {
+	openControls := func() error { return s.openControls(ctx) }
+	for _, open := range []func() error{openControls, s.openGateway, s.openDecide, s.openAdmin} {
 		if err := open(); err != nil {
 			return nil, errors.Join(err, s.close())
 		}
@@ -117,6 +122,9 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	if s.notifier != nil {
 		running.Go(func() { s.notifier.Run(background) })
+	}
+	if s.controls != nil {
+		running.Go(func() { s.controls.Run(background) })
 	}
 	if len(s.policy.Files) > 0 {
 		running.Go(func() { failed <- s.enforcer.Watch(background, s.loadOptions(), s.Reload) })

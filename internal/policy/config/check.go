@@ -108,12 +108,6 @@ func (s *Store) check(d *decoder, n *yaml.Node) {
 	}
 }
 
-func (a *Admin) check(d *decoder, n *yaml.Node) {
-	if a.Listen != "" && !a.Listen.IsLoopback() && !d.has(n, "token") {
-		d.errorf(d.at(n, "listen"), "the admin listener %s is not on loopback; set admin.token, or listen on 127.0.0.1", a.Listen)
-	}
-}
-
 func (c *Decide) check(d *decoder, n *yaml.Node) {
 	if !d.has(n, "listen") && !d.has(n, "envoy") {
 		d.errorf(n, "decide needs \"listen\" or \"envoy\"")

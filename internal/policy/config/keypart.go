@@ -41,6 +41,10 @@ func (k KeyPart) String() string {
 	return string(k.Kind) + ":" + k.Name
 }
 
+// MayBeSecret reports whether the part is read from the request as it came, as
+// a header, cookie, parameter or field is. Its value may be a credential.
+func (k KeyPart) MayBeSecret() bool { return k.Name != "" }
+
 // UnmarshalText reads a key part as it is written in a policy.
 func (k *KeyPart) UnmarshalText(text []byte) (err error) {
 	*k, err = parsePart(string(text), "key part",

@@ -18,7 +18,8 @@ import (
 
 const (
 	unlimited = "unlimited"
-	maxLimits = 16   // in one list
+	// MaxLimits is the most limits in one list.
+	MaxLimits = 16
 	maxPlans  = 1000 // in one rule
 )
 
@@ -97,8 +98,8 @@ func (l *Limits) decode(d *decoder, n *yaml.Node, key string) {
 	case len(list) == 0 || isNull(n):
 		d.errorf(n, "%s has no limits; write some, such as [100/m], or %s", key, unlimited)
 		return
-	case len(list) > maxLimits:
-		d.errorf(n, "%s has %d limits; write at most %d", key, len(list), maxLimits)
+	case len(list) > MaxLimits:
+		d.errorf(n, "%s has %d limits; write at most %d", key, len(list), MaxLimits)
 		return
 	case len(list) == 1 && resolve(list[0]).Kind == yaml.ScalarNode:
 		text, ok := d.text(resolve(list[0]), key)
@@ -152,8 +153,11 @@ func (p *Plans) decode(d *decoder, n *yaml.Node, key string) {
 	}
 }
 
-// addressPattern matches what was surely meant as an address or a range, and not as a client's id.
 var addressPattern = regexp.MustCompile(`^([0-9]+(\.[0-9*]+){2,}(-[0-9.]+)?|[0-9A-Fa-f:]*(::|:[0-9A-Fa-f]+:)[0-9A-Fa-f:.]*)(/.*)?$`)
+
+// LooksLikeAddress reports whether text was surely meant as an address or a
+// range, and not as a client's id. It may still be misspelt.
+func LooksLikeAddress(text string) bool { return addressPattern.MatchString(text) }
 
 func (e *Exempt) decode(d *decoder, n *yaml.Node, key string) {
 	for _, item := range items(n) {
@@ -162,7 +166,7 @@ func (e *Exempt) decode(d *decoder, n *yaml.Node, key string) {
 			switch {
 			case err == nil:
 				e.Ranges = append(e.Ranges, prefix)
-			case !addressPattern.MatchString(text):
+			case !LooksLikeAddress(text):
 				e.Clients, err = append(e.Clients, text), nil
 			}
 			return err

@@ -107,12 +107,6 @@ type Store struct {
 	MaxMemory Size          `key:"max_memory" min:"1MiB" restart:"true" doc:"Replaces the default cap on the memory that holds usage in this process."`
 }
 
-// Admin is the operator's listener.
-type Admin struct {
-	Listen Address `key:"listen" required:"true" doc:"Where the admin listener opens."`
-	Token  Secret  `key:"token" doc:"The Bearer token that callers must send. Required on anything but loopback."`
-}
-
 // Decide holds the listeners that answer with a decision instead of forwarding.
 type Decide struct {
 	Listen Address        `key:"listen" doc:"Where the check API, forward auth and nginx routes are served."`

@@ -127,7 +127,7 @@ func parseText(v reflect.Value, text string) (err error) {
 	trimmed := strings.TrimSpace(text) // a value from a file of secrets often ends in a line break
 	switch target := v.Addr().Interface().(type) {
 	case *time.Duration:
-		*target, err = parseDuration(trimmed)
+		*target, err = ParseDuration(trimmed)
 	case *netip.Prefix:
 		*target, err = clientip.ParsePrefix(trimmed)
 	case **url.URL:
@@ -179,8 +179,8 @@ var (
 	durationPattern = regexp.MustCompile(`^([0-9.]+) ?(?i:(d)(?:ays?)?|(h)(?:ours?|rs?)?|(m)in(?:ute)?s?|(s)(?:ec(?:ond)?s?)?)$`)
 )
 
-// parseDuration reads what time.ParseDuration does, and days, and units that are spelled out.
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads what time.ParseDuration does, and days, and units that are spelled out.
+func ParseDuration(text string) (time.Duration, error) {
 	short := strings.ReplaceAll(text, " ", "")
 	scale := int64(1)
 	if m := durationPattern.FindStringSubmatch(text); m != nil {

@@ -52,8 +52,9 @@ func (g *Generation) Admit(ctx context.Context, r *Request) *Admission {
 func (a *Admission) prepare(ctx context.Context) *httpreply.Refusal {
 	r := &a.Request
 	if r.Named != nil {
-		refusal := a.chargeNamedRule()
-		a.price(ctx)
+		return a.prepareNamed(ctx)
+	}
+	if refusal := a.checkAddress(); refusal != nil {
 		return refusal
 	}
 	if refusal := a.match(); refusal != nil {
@@ -70,6 +71,9 @@ func (a *Admission) prepare(ctx context.Context) *httpreply.Refusal {
 			return refusal
 		}
 		a.Identified = true
+		if refusal := a.checkClient(); refusal != nil {
+			return refusal
+		}
 	}
 	if r.AsksForLimits && !a.Skipped {
 		return nil
@@ -81,6 +85,18 @@ func (a *Admission) prepare(ctx context.Context) *httpreply.Refusal {
 		}
 	}
 	if refusal := a.chargeSharedRules(); refusal != nil {
+		return refusal
+	}
+	a.price(ctx)
+	return nil
+}
+
+// prepareNamed is prepare for a request that names its rule and key.
+func (a *Admission) prepareNamed(ctx context.Context) *httpreply.Refusal {
+	if refusal := a.chargeNamedRule(); refusal != nil {
+		return refusal
+	}
+	if refusal := cmp.Or(a.checkAddress(), a.checkClient()); refusal != nil {
 		return refusal
 	}
 	a.price(ctx)
@@ -182,17 +198,23 @@ func (a *Admission) charge(stage *Stage, rule *Rule) *httpreply.Refusal {
 	key, refusal := a.keyFor(rule)
 	switch {
 	case refusal == nil:
-		stage.add(Hit{Rule: rule, Tier: tier, Key: key})
-	case !rule.Config.Shadow: // a shadow rule refuses nothing, not even a bad key
+		stage.addIfLimited(Hit{Rule: rule, Tier: rule.adjusted(tier, key), Key: key})
+	case rule.Config.Shadow || tier.Limiter == nil:
+		// It refuses nothing, not even a bad key.
+	default:
 		return refusal
 	}
 	return nil
 }
 
-// limitsUnder returns the limits that a rule sets for this client, or nil if it sets none.
+// limitsUnder returns the policy's limits for this client under a rule. It
+// returns nil if there are none, and no control could add any.
 func (a *Admission) limitsUnder(rule *Rule) *Tier {
 	tier := rule.Tier(a.Client)
-	if tier.Limiter == nil || rule.Exempts(a.Client, a.Request.Addr) {
+	if tier.Limiter == nil && rule.controls.IsEmpty() {
+		return nil
+	}
+	if rule.Exempts(a.Client, a.Request.Addr) {
 		return nil
 	}
 	return tier

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/observe/requestlog"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/controls"
 	"github.com/sluice/sluice/internal/policy/identity"
 	"github.com/sluice/sluice/internal/store/datadir"
 	"github.com/sluice/sluice/internal/store/memory"
@@ -67,6 +68,7 @@ type Enforcer struct {
 
 	bodies     heldbody.Budget
 	admissions sync.Pool
+	controls   controls.Table
 
 	reloading sync.Mutex
 	current   atomic.Pointer[Generation]
@@ -167,3 +169,6 @@ func (e *Enforcer) Watch(ctx context.Context, load config.Options, force <-chan 
 
 // Bodies is the budget of every request body that this process holds.
 func (e *Enforcer) Bodies() *heldbody.Budget { return &e.bodies }
+
+// Controls is the table of overrides, grants and blocks that requests read.
+func (e *Enforcer) Controls() *controls.Table { return &e.controls }

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/llm/tokenizer"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/controls"
 	"github.com/sluice/sluice/internal/policy/identity"
 	"github.com/sluice/sluice/internal/policy/match"
 )
@@ -26,6 +27,7 @@ type Generation struct {
 	Routes Routes
 
 	enforcer *Enforcer
+	controls *controls.Table // the enforcer's, which changes at any time
 	log      *slog.Logger
 	skip     *match.Matcher // nil skips nothing
 	index    *match.Index   // of Rules
@@ -53,6 +55,7 @@ func (e *Enforcer) build(p *config.Policy, previous *Generation) (*Generation, e
 		Style:    httpreply.Style{NoXRateLimit: !p.Headers.XRateLimit, NoRateLimit: !p.Headers.RateLimit, Message: p.Message},
 		Resolver: &clientip.Resolver{Trusted: p.TrustedProxies, Header: string(p.ClientIPHeader), Logger: e.options.Logger},
 		enforcer: e,
+		controls: &e.controls,
 		log:      e.options.Logger,
 		accounts: sync.OnceValue(func() map[accountName]*config.Account { return indexAccounts(p.Clients.Listed) }),
 	}
@@ -90,6 +93,8 @@ func (g *Generation) buildRules() error {
 		if rule.meter != nil && !e.options.NoMetering {
 			tokenizer.Load() // or the first call would wait for it
 		}
+		rule.generation = g
+		rule.controls = g.controls.OfRule(rule.Name)
 		g.Rules = append(g.Rules, rule)
 		g.byName[rule.Name] = rule
 		g.givesBack = g.givesBack || rule.Config.Count != nil

@@ -41,6 +41,14 @@ func (k *Key) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// MarshalJSON writes a key as UnmarshalJSON reads it.
+func (k Key) MarshalJSON() ([]byte, error) {
+	if whole, single := k[""]; single {
+		return json.Marshal(whole)
+	}
+	return json.Marshal(map[string]string(k))
+}
+
 // chargeNamedRule makes the one charge of a request that names its rule and key.
 func (a *Admission) chargeNamedRule() *httpreply.Refusal {
 	rule, key, refusal := a.resolve(*a.Request.Named)
@@ -48,7 +56,7 @@ func (a *Admission) chargeNamedRule() *httpreply.Refusal {
 		return refusal
 	}
 	if tier := a.limitsUnder(rule); tier != nil {
-		a.Shared.add(Hit{Rule: rule, Tier: tier, Key: key})
+		a.Shared.addIfLimited(Hit{Rule: rule, Tier: rule.adjusted(tier, key), Key: key})
 	}
 	return nil
 }
@@ -122,7 +130,13 @@ func (a *Admission) assumeAccount(name accountName) {
 	if isClient {
 		a.Client.ID = name.name
 	}
+	if name.kind == config.PartTenant {
+		a.Client.Tenant = name.name
+	}
 	account := a.Generation.accounts()[name]
+	if account != nil && isClient && a.Client.Tenant == "" {
+		a.Client.Tenant = account.Tenant
+	}
 	if account == nil {
 		return
 	}

@@ -16,8 +16,9 @@ func (g *Generation) Reset(ctx context.Context, ruleName string, key Key) *httpr
 	if refusal != nil {
 		return refusal
 	}
+	tiers := append(rule.tiersOf(a.Client.ID), rule.adjusted(rule.Tier(a.Client), stored))
 	// Go on after a failure: each tier clears what this instance holds of its limits.
-	for _, tier := range rule.tiersOf(a.Client.ID) {
+	for _, tier := range tiers {
 		if tier.Limiter != nil && tier.Limiter.Reset(ctx, stored) != nil {
 			refusal = storeDown()
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/llm/meter"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/policy/controls"
 	"github.com/sluice/sluice/internal/policy/identity"
 	"github.com/sluice/sluice/internal/policy/match"
 )
@@ -19,16 +20,18 @@ type Rule struct {
 	Name   string
 	Config *config.Rule
 
-	policy    *config.Policy
-	backend   *engine.Backend
-	matcher   *match.Matcher
-	meter     *meter.Options // nil unless the rule has an llm block
-	instance  bool
-	notifies  bool  // its quotas have thresholds
-	fallback  *Tier // the rule's own limits, or those of the default plan
-	plans     map[string]*Tier
-	overrides map[string]*Tier
-	exempt    map[string]bool // client ids
+	generation *Generation
+	controls   *controls.RuleControls
+	policy     *config.Policy
+	backend    *engine.Backend
+	matcher    *match.Matcher
+	meter      *meter.Options // nil unless the rule has an llm block
+	instance   bool
+	notifies   bool  // its quotas have thresholds
+	fallback   *Tier // the rule's own limits, or those of the default plan
+	plans      map[string]*Tier
+	overrides  map[string]*Tier
+	exempt     map[string]bool // client ids
 }
 
 // Tier is the limits that a rule sets for some of its callers.
@@ -77,7 +80,7 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		if len(tier.Limits) == 0 {
 			continue
 		}
-		tier.needsReservation = r.correctsCharges() || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
+		tier.needsReservation = r.needsReservation(tier)
 		tier.Limiter, err = r.newLimiter(tier.Limits)
 		if err != nil {
 			return nil, err
@@ -105,6 +108,22 @@ func (r *Rule) newLimiter(limits config.Limits) (*engine.Limiter, error) {
 		NoShortcut:    r.notifies,
 		CountReserved: r.notifies && r.correctsCharges(),
 	})
+}
+
+func (r *Rule) needsReservation(tier *Tier) bool {
+	return r.correctsCharges() || tier.uses(algorithm.Concurrent) || tier.uses(algorithm.LeakyBucket)
+}
+
+// withLimits returns a tier for the same callers, with other limits.
+func (r *Rule) withLimits(tier *Tier, limits config.Limits) (*Tier, error) {
+	changed := &Tier{Plan: tier.Plan, Override: true, Limits: limits}
+	if len(limits) == 0 {
+		return changed, nil
+	}
+	changed.needsReservation = r.needsReservation(changed)
+	var err error
+	changed.Limiter, err = r.newLimiter(limits)
+	return changed, err
 }
 
 // makeTiers fills in the rule's fallback, plans and overrides, and returns them all.

@@ -41,8 +41,11 @@ func (s *Stage) clear() {
 	}
 }
 
-// add charges a hit at its rule's cost in requests.
-func (s *Stage) add(hit Hit) {
+// addIfLimited charges a hit at its rule's cost in requests, unless its tier is unlimited.
+func (s *Stage) addIfLimited(hit Hit) {
+	if hit.Tier.Limiter == nil {
+		return
+	}
 	s.Hits = append(s.Hits, hit)
 	s.Charges = append(s.Charges, engine.Charge{Limiter: hit.Tier.Limiter, Key: hit.Key, Cost: engine.Requests(hit.Rule.Config.Cost)})
 	s.needsReservation = s.needsReservation || hit.Tier.needsReservation

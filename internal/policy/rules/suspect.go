@@ -47,7 +47,6 @@ func (h Hit) countsClient() bool {
 		return true
 	}
 	return slices.ContainsFunc(h.Rule.Config.Key, func(part config.KeyPart) bool {
-		readFromRequest := part.Name != ""
-		return readFromRequest || namesAccount(part.Kind)
+		return part.MayBeSecret() || namesAccount(part.Kind)
 	})
 }

@@ -59,8 +59,11 @@ func (a *Admission) OwnUsage(ctx context.Context) (usage []Usage, degraded bool)
 		hit := Hit{Rule: rule, Tier: tier}
 		if !slices.ContainsFunc(rule.Config.Key, variesByRequest) {
 			hit.Key, _ = a.keyFor(rule) // without a key, the limit is listed without figures
+			hit.Tier = rule.adjusted(tier, hit.Key)
 		}
-		hits = append(hits, hit)
+		if hit.Tier.Limiter != nil {
+			hits = append(hits, hit)
+		}
 	}
 	return measure(ctx, hits)
 }
