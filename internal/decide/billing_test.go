@@ -1,13 +1,17 @@
 package decide_test
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/sluice/sluice/internal/server"
 	"github.com/sluice/sluice/internal/testkit/assert"
+	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 // The day is never near the present one, so that no test sees a quota renewed.
@@ -59,4 +63,23 @@ rules:
 
 	s.check(`{"rule":"quota","key":"unlisted","billing_day":9}`).is(200).renewsOn(9)
 	s.check(`{"rule":"quota","key":"unlisted","billing_day":32}`).is(400, "from 1 to 31")
+}
+
+func TestAReportFollowsTheBillingDayOfAListedClientOrACheck(t *testing.T) {
+	day := distantDay()
+	s := start(t, listeners+fmt.Sprintf(`admin: {listen: '127.0.0.1:0'}
+data_dir: %q
+clients: {list: [{id: acme, api_key: k, billing_day: %d}]}
+rules: [{name: quota, key: client, limits: [{rate: 9/month, renews: billing-day}]}]`, t.TempDir(), day))
+
+	// The list outranks what a request showed.
+	s.check(`{"rule":"quota","key":"acme","billing_day":1}`).is(200)
+	admitted := s.check(fmt.Sprintf(`{"rule":"quota","key":"unlisted","billing_day":%d}`, day)).is(200)
+	periodEnd := `"to":` + admitted.header.Get("X-RateLimit-Reset")
+	for _, client := range []string{"acme", "unlisted"} {
+		testprog.Eventually(t, "the period of "+client, func() bool {
+			report := send(t, "GET", s.URL(server.Admin)+"/v1/report?period=current&client="+client, "").is(200)
+			return strings.Contains(gjson.Get(report.body, "rows.0").Raw, periodEnd)
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -22,8 +23,7 @@ rules: [{name: quota, key: client, limits: [{rate: 2/month, renews: billing-day}
 
 // resetOf is when the reply says that its limit is renewed.
 func resetOf(w *httptest.ResponseRecorder) time.Time {
-	var seconds int64
-	fmt.Sscan(w.Header().Get("X-RateLimit-Reset"), &seconds)
+	seconds := assert.Must(strconv.ParseInt(w.Header().Get("X-RateLimit-Reset"), 10, 64))
 	return time.Unix(seconds, 0).UTC()
 }
 
@@ -85,6 +85,22 @@ func TestABillingDayThroughReloadsLookupsAndResets(t *testing.T) {
 		s.admits(2, "GET /", asAnn)
 		assert.Equal(t, "refusal", s.Current().Reset(t.Context(), "quota", rules.Key{"": "ann"}), nil)
 		assert.Equal(t, "the leap day", resetOf(s.expect(200, "GET /", asAnn)), midnight(time.February, 29))
+	})
+}
+
+func TestABillingPeriodOutlivesARestart(t *testing.T) {
+	policy := fmt.Sprintf("data_dir: %q\nclients: {list: [{id: ann, api_key: ann-key, billing_day: 17}]}", t.TempDir()) + billedRule
+	synctest.Test(t, func(t *testing.T) {
+		before := assert.Must(rules.Open(t.Context(), parsed(t, policy), rules.Options{}))
+		request := rules.Request{Named: &rules.Named{Rule: "quota", Key: rules.Key{"": "ann"}}}
+		before.Current().Admit(t.Context(), &request).Finish(t.Context(), 0)
+		assert.NoError(t, before.Close())
+
+		time.Sleep(15 * 24 * time.Hour)
+		after := newSite(t, policy)
+		after.admits(1, "GET /", asAnn)
+		time.Sleep(24 * time.Hour)
+		after.admits(2, "GET /", asAnn)
 	})
 }
 
