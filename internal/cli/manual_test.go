@@ -102,7 +102,7 @@ func use(...any) error { return nil }
 func TestGoOfTheManualCompiles(t *testing.T) {
 	t.Chdir(testprog.Root())
 	leftUnused := map[string]string{
-		"client.md": "sdk, err", "library.md": "d, err", "llm.md": "handler, err", "operations.md": "limiter, err", "rules.md": "handler",
+		"client.md": "sdk, err", "data.md": "limiter, err", "library.md": "d, err", "llm.md": "handler, err", "operations.md": "limiter, err", "rules.md": "handler",
 	}
 	source := []string{goAround}
 	for _, page := range manualPages(t) {

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
@@ -27,7 +28,7 @@ import (
 func (s site) dial(creds credentials.TransportCredentials) *grpc.ClientConn {
 	_, address, _ := strings.Cut(s.URL(server.Envoy), "://")
 	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(creds))
-	check(s.T, err)
+	assert.NoError(s.T, err)
 	s.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -126,9 +127,9 @@ func TestEnvoyNeedsTheTokenButNotForHealth(t *testing.T) {
 	conn := s.dial(insecure.NewCredentials())
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer open-sesame")
 	_, err := rls.NewRateLimitServiceClient(conn).ShouldRateLimit(ctx, &rls.RateLimitRequest{Descriptors: []*ratelimit.RateLimitDescriptor{entries(-1)}})
-	check(t, err)
+	assert.NoError(t, err)
 	watch, err := healthpb.NewHealthClient(conn).Watch(t.Context(), &healthpb.HealthCheckRequest{})
-	check(t, err)
+	assert.NoError(t, err)
 	for _, want := range []string{"SERVING", "NOT_SERVING"} {
 		if got, err := watch.Recv(); got.GetStatus().String() != want {
 			t.Fatalf("got %v, %v, want %s", got, err, want)
@@ -142,7 +143,7 @@ func TestMutualTLSAdmitsOnlyCallersWithACertificate(t *testing.T) {
 	cert, key, roots := testprog.SelfSigned(t)
 	s := start(t, fmt.Sprintf("decide: {listen: '127.0.0.1:0', envoy: '127.0.0.1:0', tls: {cert: %q, key: %q, client_ca: %[1]q}}\nrules: [{name: api, limits: 9/h}]", cert, key))
 	pair, err := tls.LoadX509KeyPair(cert, key)
-	check(t, err)
+	assert.NoError(t, err)
 	for _, certificates := range [][]tls.Certificate{nil, {pair}} {
 		secure := &tls.Config{Certificates: certificates, RootCAs: roots}
 		client := &http.Client{Transport: &http.Transport{TLSClientConfig: secure, DisableKeepAlives: true}}

@@ -17,19 +17,21 @@ import (
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 func TestTheEnvoyExampleFitsEnvoysTypes(t *testing.T) {
 	var document any
-	check(t, yaml.Unmarshal([]byte(example(t, "envoy/envoy.yaml")), &document))
+	assert.NoError(t, yaml.Unmarshal([]byte(example(t, "envoy/envoy.yaml")), &document))
 	text, err := json.Marshal(document)
-	check(t, err)
+	assert.NoError(t, err)
 	config := new(bootstrap.Bootstrap)
-	check(t, protojson.Unmarshal(text, config))
+	assert.NoError(t, protojson.Unmarshal(text, config))
 	// Validate stops at an Any, and Range unpacks those.
 	sawFilter := false
 	var sent []string
-	check(t, protorange.Range(config.ProtoReflect(), func(path protopath.Values) error {
+	assert.NoError(t, protorange.Range(config.ProtoReflect(), func(path protopath.Values) error {
 		if m, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
 			sawFilter = sawFilter || m.Descriptor().FullName() == "envoy.extensions.filters.http.ratelimit.v3.RateLimit"
 			if action, ok := m.Interface().(*route.RateLimit_Action_RequestHeaders); ok {

@@ -12,13 +12,14 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
 // example reads a shipped file, with its addresses replaced.
 func example(t *testing.T, name string, pairs ...string) string {
 	text, err := os.ReadFile(filepath.Join(testprog.Root(), "examples", name))
-	check(t, err)
+	assert.NoError(t, err)
 	return strings.NewReplacer(pairs...).Replace(string(text))
 }
 
@@ -39,7 +40,7 @@ func (s site) edge(program, file string) string {
 	path, dir, address := testprog.Find(s.T, program), s.TempDir(), testprog.FreeAddr(s.T)
 	_, port, _ := net.SplitHostPort(address)
 	config := filepath.Join(dir, filepath.Base(file))
-	check(s.T, os.WriteFile(config, []byte(example(s.T, file,
+	assert.NoError(s.T, os.WriteFile(config, []byte(example(s.T, file,
 		":8000", ":"+port, "127.0.0.1:3000", application(s.T), "127.0.0.1:8081", strings.TrimPrefix(s.URL(server.Decide), "http://"))), 0o600))
 	cmd := exec.Command(path, map[string][]string{
 		"nginx":   {"-p", dir, "-e", "stderr", "-c", config},

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/decide"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 func described(path ...string) gjson.Result {
@@ -28,14 +29,14 @@ func described(path ...string) gjson.Result {
 func fits(t *testing.T, schema gjson.Result, text string) {
 	t.Helper()
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(decide.OpenAPI()))
-	check(t, err)
+	assert.NoError(t, err)
 	compiler := jsonschema.NewCompiler()
-	check(t, compiler.AddResource("openapi.json", document))
+	assert.NoError(t, compiler.AddResource("openapi.json", document))
 	compiled, err := compiler.Compile("openapi.json" + schema.Get(`\$ref`).Str)
-	check(t, err)
+	assert.NoError(t, err)
 	value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
-	check(t, err)
-	check(t, compiled.Validate(value))
+	assert.NoError(t, err)
+	assert.NoError(t, compiled.Validate(value))
 }
 
 // conforms fails the test if an exchange with a described route is not as described.

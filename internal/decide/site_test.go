@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/servertest"
 )
 
@@ -17,13 +18,6 @@ const listeners = "decide: {listen: '127.0.0.1:0', envoy: '127.0.0.1:0'}\n"
 type site struct {
 	*testing.T
 	servertest.Running
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func start(t *testing.T, yaml string) site {
@@ -41,16 +35,16 @@ type reply struct {
 func send(t *testing.T, method, url, body string, pairs ...string) reply {
 	t.Helper()
 	r, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
-	check(t, err)
+	assert.NoError(t, err)
 	for pair := range slices.Chunk(pairs, 2) {
 		r.Header.Add(pair[0], pair[1])
 	}
 	r.Host, r.Close = r.Header.Get("Host"), true
 	resp, err := http.DefaultTransport.RoundTrip(r)
-	check(t, err)
+	assert.NoError(t, err)
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
-	check(t, err)
+	assert.NoError(t, err)
 	return reply{t, resp.StatusCode, resp.Header, string(text)}
 }
 

@@ -23,16 +23,11 @@ import (
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 const sharedSecret = "0123456789abcdef0123456789abcdef"
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // sign returns a token for ann that is valid for a day, but for the changes. A nil claim is left out.
 func sign(method jwt.SigningMethod, key any, id string, changes jwt.MapClaims) string {
@@ -41,7 +36,7 @@ func sign(method jwt.SigningMethod, key any, id string, changes jwt.MapClaims) s
 	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
 	token := jwt.NewWithClaims(method, claims)
 	token.Header["kid"] = id
-	return must(token.SignedString(key))
+	return assert.Must(token.SignedString(key))
 }
 
 func TestTokenClaimsAreChecked(t *testing.T) {
@@ -74,11 +69,11 @@ func TestTokenClaimsAreChecked(t *testing.T) {
 
 func TestPublicKeys(t *testing.T) {
 	for method, key := range map[jwt.SigningMethod]crypto.Signer{
-		jwt.SigningMethodRS256: must(rsa.GenerateKey(rand.Reader, 2048)),
-		jwt.SigningMethodES256: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)),
+		jwt.SigningMethodRS256: assert.Must(rsa.GenerateKey(rand.Reader, 2048)),
+		jwt.SigningMethodES256: assert.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)),
 		jwt.SigningMethodEdDSA: ed25519.NewKeyFromSeed([]byte(sharedSecret)),
 	} {
-		text := pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(key.Public()))})
+		text := pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: assert.Must(x509.MarshalPKIXPublicKey(key.Public()))})
 		file := filepath.Join(t.TempDir(), "key.pem")
 		if err := os.WriteFile(file, text, 0o600); err != nil {
 			t.Fatal(err)
@@ -95,13 +90,13 @@ func TestPublishedKeysRotateAndOutliveOutagesAndReloads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var current atomic.Pointer[jwkset.JWKSMarshal]
 		rotate := func(id string) (token string) {
-			key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-			jwk := must(jwkset.NewJWKFromKey(key.Public(), jwkset.JWKOptions{Metadata: jwkset.JWKMetadataOptions{KID: id}}))
+			key := assert.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+			jwk := assert.Must(jwkset.NewJWKFromKey(key.Public(), jwkset.JWKOptions{Metadata: jwkset.JWKMetadataOptions{KID: id}}))
 			current.Store(&jwkset.JWKSMarshal{Keys: []jwkset.JWKMarshal{{KTY: "future"}, jwk.Marshal()}})
 			return sign(jwt.SigningMethodES256, key, id, nil)
 		}
 		issuer := &service{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			must(w.Write(must(json.Marshal(current.Load()))))
+			assert.Must(w.Write(assert.Must(json.Marshal(current.Load()))))
 		})}
 		const policy = `{unknown: reject, jwt: {jwks_url: "https://id.test/jwks", audience: [api, %s]}}`
 		r := New(clients(t, policy, "a"), issuer.options())
@@ -135,10 +130,10 @@ func TestPublishedKeysRotateAndOutliveOutagesAndReloads(t *testing.T) {
 }
 
 func TestPublishedKeyIsUsedWhateverItsCertificate(t *testing.T) {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := assert.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	var published map[string]any
-	jwk := must(jwkset.NewJWKFromKey(key.Public(), jwkset.JWKOptions{Metadata: jwkset.JWKMetadataOptions{KID: "1"}}))
-	if err := json.Unmarshal(must(json.Marshal(jwk.Marshal())), &published); err != nil {
+	jwk := assert.Must(jwkset.NewJWKFromKey(key.Public(), jwkset.JWKOptions{Metadata: jwkset.JWKMetadataOptions{KID: "1"}}))
+	if err := json.Unmarshal(assert.Must(json.Marshal(jwk.Marshal())), &published); err != nil {
 		t.Fatal(err)
 	}
 	for name, certificate := range map[string]any{
@@ -158,7 +153,7 @@ const jwksPolicy = `{unknown: reject, jwt: {jwks_url: "https://id.test/jwks", au
 
 func publishing(keys ...map[string]any) *service {
 	return &service{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		must(w.Write(must(json.Marshal(map[string]any{"keys": keys}))))
+		assert.Must(w.Write(assert.Must(json.Marshal(map[string]any{"keys": keys}))))
 	})}
 }
 
@@ -169,7 +164,7 @@ func TestUnusableSigningKeyIsLoggedOnce(t *testing.T) {
 		options := issuer.options()
 		options.Logger = slog.New(slog.NewTextHandler(&log, nil))
 		r := New(clients(t, jwksPolicy), options)
-		token := sign(jwt.SigningMethodES256, must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), "broken", nil)
+		token := sign(jwt.SigningMethodES256, assert.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), "broken", nil)
 		for range 2 {
 			expect(t, r, token, "", ErrUnknown)
 			time.Sleep(jwksPause)
@@ -186,8 +181,8 @@ func TestTokenWithACriticalHeaderIsRefused(t *testing.T) {
 	for _, critical := range []any{[]string{"bound-to"}, []string{}, "bound-to", nil} {
 		token := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"sub": "ann", "exp": time.Now().Add(time.Hour).Unix()})
 		token.Header["bound-to"] = "a device"
-		expect(t, r, must(token.SignedString([]byte(sharedSecret))), "ann", nil)
+		expect(t, r, assert.Must(token.SignedString([]byte(sharedSecret))), "ann", nil)
 		token.Header["crit"] = critical
-		expect(t, r, must(token.SignedString([]byte(sharedSecret))), "", ErrUnknown)
+		expect(t, r, assert.Must(token.SignedString([]byte(sharedSecret))), "", ErrUnknown)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -35,14 +36,14 @@ type Server struct {
 func Start(t testing.TB) *Server {
 	t.Helper()
 	program, err := filepath.EvalSymlinks(testprog.Find(t, "postgres"))
-	must(t, err)
+	assert.NoError(t, err)
 	// Not t.TempDir, which another user could not enter.
 	dir, err := os.MkdirTemp("", "sluice-postgres-")
-	must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 
 	s := &Server{Addr: testprog.FreeAddr(t), t: t, dir: dir, bin: filepath.Dir(program)}
-	must(t, os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644))
+	assert.NoError(t, os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644))
 	s.prepareUser()
 	initdb := s.command("initdb", "--pgdata=data", "--username=sluice", "--pwfile=password", "--auth=scram-sha-256",
 		"--encoding=UTF8", "--locale=C", "--no-sync")
@@ -58,11 +59,11 @@ func (s *Server) NewDatabase(t testing.TB) string {
 	t.Helper()
 	ctx := context.Background()
 	conn, err := pgx.Connect(ctx, s.url("postgres"))
-	must(t, err)
+	assert.NoError(t, err)
 	defer conn.Close(ctx)
 	name := fmt.Sprintf("test%d", s.databases.Add(1))
 	_, err = conn.Exec(ctx, "CREATE DATABASE "+name)
-	must(t, err)
+	assert.NoError(t, err)
 	return s.url(name)
 }
 
@@ -83,7 +84,7 @@ func (s *Server) Restart() {
 		s.Stop()
 	}
 	host, port, err := net.SplitHostPort(s.Addr)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	s.process = testprog.Start(s.t, s.command("postgres", "-D", "data", "-h", host, "-p", port,
 		"-c", "unix_socket_directories=", "-c", "fsync=off", "-c", "shared_buffers=32MB", "-c", "jit=off"))
 	s.t.Cleanup(s.Stop) // SIGTERM would wait for every client to leave
@@ -95,11 +96,4 @@ func (s *Server) command(program string, args ...string) *exec.Cmd {
 	cmd.Dir = s.dir
 	cmd.SysProcAttr = unprivileged()
 	return cmd
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 // nobody is the user and group that run PostgreSQL for root, which it refuses to run as.
@@ -23,7 +25,7 @@ func (s *Server) prepareUser() {
 	if os.Geteuid() != 0 {
 		return
 	}
-	must(s.t, os.Chown(s.dir, nobody, nobody))
+	assert.NoError(s.t, os.Chown(s.dir, nobody, nobody))
 	if s.command("postgres", "--version").Run() == nil {
 		return
 	}
@@ -31,10 +33,10 @@ func (s *Server) prepareUser() {
 	// one under /root. They are in usr/lib/postgresql/VERSION/bin, and need usr/share.
 	usr := filepath.Join(s.bin, "..", "..", "..", "..")
 	bin, err := filepath.Rel(usr, s.bin)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	copied := filepath.Join(s.dir, "usr")
 	for _, part := range []string{"lib/postgresql", "share/postgresql"} {
-		must(s.t, os.CopyFS(filepath.Join(copied, part), os.DirFS(filepath.Join(usr, part))))
+		assert.NoError(s.t, os.CopyFS(filepath.Join(copied, part), os.DirFS(filepath.Join(usr, part))))
 	}
 	s.bin = filepath.Join(copied, bin)
 }
