@@ -44,7 +44,7 @@ type conn struct {
 	peerText    string // without
 
 	// ctx is that of every request. It ends when the client leaves or the drain runs out.
-	ctx     context.Context
+	ctx     *watchedContext
 	cancel  context.CancelFunc
 	watcher watcher
 
@@ -108,8 +108,9 @@ const (
 // serve answers requests until the connection ends or is lent.
 func (c *conn) serve() {
 	withAddress := context.WithValue(c.server.listener.Context(), http.LocalAddrContextKey, c.stream.LocalAddr())
-	c.ctx, c.cancel = context.WithCancel(withAddress)
-	stop := context.AfterFunc(c.ctx, c.closeUpstream)
+	ctx, cancel := context.WithCancel(withAddress)
+	c.ctx, c.cancel = &watchedContext{ctx, c}, cancel
+	stop := context.AfterFunc(ctx, c.closeUpstream)
 	next := c.serveRequests()
 	stop()
 	c.cancel()
@@ -201,7 +202,7 @@ func (c *conn) serveRequest(x *Exchange) outcome {
 
 func (c *conn) handle(x *Exchange) (answered bool) {
 	x.conn = c
-	c.startWatching()
+	c.allowWatching()
 	defer c.stopWatching()
 	return c.server.handler(x)
 }

@@ -1,40 +1,66 @@
 package fastpath
 
 import (
+	"context"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// watchAfter is how long a request runs before its client is watched. Most end
-// sooner, and so save a goroutine and a read.
+// watchAfter is how long a request waits before its client is watched. Most waits
+// end sooner, and so save a goroutine and a read.
 const watchAfter = 10 * time.Millisecond
 
 // A watcher notices a client that leaves while its request is being served.
 type watcher struct {
-	timer *time.Timer // runs watch
-	done  chan struct{}
-
 	// upstream is the connection that the request is waiting on, if any.
 	upstream atomic.Pointer[net.TCPConn]
 
-	mu       sync.Mutex // orders the two changes to the read deadline
-	stopping bool
+	mu      sync.Mutex
+	serving bool        // a handler is running
+	started bool        // timer was started for its request
+	timer   *time.Timer // runs watch
+	done    chan struct{}
 
 	// early holds the first byte of a next request, if watch read one.
 	early      [1]byte
 	earlyCount int
 }
 
+// A watchedContext is a request's context. Whoever asks for Done is about to wait,
+// and that starts the watcher. A request that is refused at once needs none.
+type watchedContext struct {
+	context.Context
+	conn *conn
+}
+
+func (w *watchedContext) Done() <-chan struct{} {
+	w.conn.startWatching()
+	return w.Context.Done()
+}
+
+func (c *conn) allowWatching() {
+	c.watcher.mu.Lock()
+	defer c.watcher.mu.Unlock()
+	c.watcher.serving = true
+}
+
+// startWatching may be called from any goroutine, at any time.
 func (c *conn) startWatching() {
 	w := &c.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.serving || w.started {
+		return
+	}
+	w.started = true
 	if w.timer == nil {
 		w.done = make(chan struct{}, 1)
 		w.timer = time.AfterFunc(watchAfter, c.watch)
-		return
+	} else {
+		w.timer.Reset(watchAfter)
 	}
-	w.timer.Reset(watchAfter)
 }
 
 // watch reads until the client leaves or sends more, or stopWatching ends it.
@@ -42,8 +68,9 @@ func (c *conn) watch() {
 	w := &c.watcher
 	defer func() { w.done <- struct{}{} }()
 
+	// The lock keeps this from undoing the deadline that stopWatching sets.
 	w.mu.Lock()
-	if w.stopping {
+	if !w.serving {
 		w.mu.Unlock()
 		return
 	}
@@ -60,22 +87,25 @@ func (c *conn) watch() {
 // stopWatching returns once the connection is its caller's alone.
 func (c *conn) stopWatching() {
 	w := &c.watcher
-	if w.timer.Stop() {
-		return
-	}
 	w.mu.Lock()
-	w.stopping = true
-	c.setReadDeadline(time.Unix(1, 0))
+	isWatching := w.started && !w.timer.Stop()
+	w.serving, w.started = false, false
+	if isWatching {
+		c.setReadDeadline(time.Unix(1, 0))
+	}
 	w.mu.Unlock()
-	<-w.done
 
-	c.unread = append(c.unread, w.early[:w.earlyCount]...)
-	w.stopping, w.earlyCount = false, 0
+	if isWatching {
+		<-w.done
+		c.unread = append(c.unread, w.early[:w.earlyCount]...)
+		w.earlyCount = 0
+	}
 }
 
 // Guard closes upstream if the request's context ends before Unguard. It does
 // the work of context.AfterFunc, without that function's allocations.
 func (x *Exchange) Guard(upstream *net.TCPConn) {
+	x.conn.startWatching()
 	x.conn.watcher.upstream.Store(upstream)
 	if x.conn.ctx.Err() != nil {
 		x.conn.closeUpstream()
