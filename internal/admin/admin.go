@@ -11,11 +11,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice/internal/database/controlstore"
+	"github.com/sluice/sluice/internal/database/purges"
 	"github.com/sluice/sluice/internal/database/records"
 	"github.com/sluice/sluice/internal/database/webhooks"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/policy/seen"
 )
 
 // Instance is the running Sluice that a handler shows and steers.
@@ -25,6 +27,10 @@ type Instance struct {
 	Enforcer *rules.Enforcer
 	Draining func() bool
 	Controls *controlstore.Store
+	// Seen must be among the enforcer's sinks. Without it, no client is remembered.
+	Seen *seen.Table
+	// Purges is nil without a shared database.
+	Purges *purges.Feed
 	// Records is nil where none are kept.
 	Records *records.Recorder
 	// Webhooks is nil without a database.
@@ -47,6 +53,9 @@ func (m *Monitor) Handler(instance Instance) (http.Handler, error) {
 		return nil, err
 	}
 	m.metrics.CountKeys(engine.NewBackend(nil, instance.Enforcer.Memory()))
+	if instance.Seen == nil {
+		instance.Seen = seen.NewTable()
+	}
 	h := &handler{Monitor: m, Instance: instance, operators: operators, redis: policy.Store.URL.IsSet()}
 
 	routes, err := h.routes()
@@ -67,6 +76,11 @@ func (h *handler) routes() ([]route, error) {
 		{http.MethodGet, "/metrics", scraper, h.metricsHandler().ServeHTTP},
 		{http.MethodGet, "/v1/usage", reader, h.usage},
 		{http.MethodPost, "/v1/reset", writer, h.reset},
+		{http.MethodGet, "/v1/clients/{id}", reader, h.customer(KindClient)},
+		{http.MethodGet, "/v1/tenants/{id}", reader, h.customer(KindTenant)},
+		{http.MethodGet, "/v1/addresses/{id}", reader, h.customer(KindAddress)},
+		{http.MethodGet, "/v1/search", reader, h.search},
+		{http.MethodPost, "/v1/purge", writer, h.purge},
 		{http.MethodGet, "/v1/top", reader, h.topClients},
 		{http.MethodGet, "/v1/policy", reader, h.policy},
 		{http.MethodGet, "/v1/report", reader, h.report},
@@ -86,6 +100,10 @@ func (h *handler) metricsHandler() http.Handler {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
+	registry.MustRegister(prometheus.NewCounterFunc(
+		prometheus.CounterOpts{Name: "sluice_unknown_plans_total", Help: "Requests of clients whose plan no rule lists."},
+		func() float64 { return float64(h.Enforcer.UnknownPlans()) },
+	))
 	registry.MustRegister(h.Controls.Collectors()...)
 	if h.Records != nil {
 		registry.MustRegister(h.Records.Collectors()...)
@@ -98,7 +116,8 @@ func (h *handler) metricsHandler() http.Handler {
 
 func notFound(w http.ResponseWriter, _ *http.Request) {
 	httpreply.WriteError(w, http.StatusNotFound, "NOT_FOUND",
-		"The admin listener serves /, /metrics, /healthz, /readyz, /v1/usage, /v1/reset, /v1/controls, /v1/top, /v1/policy, /v1/report and /v1/refusals.")
+		"The admin listener serves /, /metrics, /healthz, /readyz, /v1/usage, /v1/reset, /v1/controls, "+
+			"/v1/clients/ID, /v1/tenants/ID, /v1/addresses/ADDRESS, /v1/search, /v1/purge, /v1/top, /v1/policy, /v1/report and /v1/refusals.")
 }
 
 func healthy(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

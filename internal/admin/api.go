@@ -1,13 +1,13 @@
 package admin
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"log/slog"
 	"maps"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
@@ -29,9 +29,15 @@ const (
 type Usage struct {
 	Rule string `json:"rule"`
 	Plan string `json:"plan,omitempty"`
+	// PlanSource is empty if the rule has no plans.
+	PlanSource rules.PlanSource `json:"plan_source,omitempty"`
 	// Shared says that the figures, and a reset, hold for every instance.
 	Shared bool          `json:"shared"`
 	Limits []rules.Usage `json:"limits"`
+	// Cleared is set by a reset, and is false if there was nothing to reset.
+	Cleared *bool `json:"cleared,omitempty"`
+	// Note says what is not known.
+	Note string `json:"note,omitempty"`
 }
 
 func (h *handler) usage(w http.ResponseWriter, r *http.Request) {
@@ -49,11 +55,17 @@ func (h *handler) usage(w http.ResponseWriter, r *http.Request) {
 			key = parts
 		}
 	}
-	if refusal := checkSubject(g, name, key); refusal != nil {
+	located, refusal := h.locate(r.Context(), g, rules.Named{Rule: name, Key: key, Plan: query.Get("plan")})
+	if refusal != nil {
 		refusal.Write(w)
 		return
 	}
-	h.writeUsage(w, r, g, name, key, query.Get("plan"))
+	usage, refusal := readUsage(r.Context(), g, located)
+	if refusal != nil {
+		refusal.Write(w)
+		return
+	}
+	writeJSON(w, usage)
 }
 
 // checkSubject catches the mistakes that are particular to operators.
@@ -75,8 +87,11 @@ func checkSubject(g *rules.Generation, name string, key rules.Key) *httpreply.Re
 
 // secret reports whether a part of a rule's key may be a credential.
 func secret(rule *rules.Rule, name string) bool {
-	part := rule.Config.Key[0]
-	if name != "" && part.UnmarshalText([]byte(name)) != nil {
+	if name == "" { // the whole key, which may be written PART=VALUE
+		return slices.ContainsFunc(rule.Config.Key, config.KeyPart.MayBeSecret)
+	}
+	var part config.KeyPart
+	if part.UnmarshalText([]byte(name)) != nil {
 		return true
 	}
 	return part.MayBeSecret()
@@ -99,52 +114,37 @@ func keyForLog(rule *rules.Rule, key rules.Key) slog.Attr {
 	return slog.GroupAttrs("key", parts...)
 }
 
-func (h *handler) writeUsage(w http.ResponseWriter, r *http.Request, g *rules.Generation, name string, key rules.Key, plan string) {
-	rule := g.Rule(name)
-	if plan == "" && rule != nil {
-		plan = h.planSeen(g, rule, key)
+// locate completes the key of a lookup, a reset, an override or a grant.
+func (h *handler) locate(ctx context.Context, g *rules.Generation, named rules.Named) (*rules.Located, *httpreply.Refusal) {
+	if refusal := checkSubject(g, named.Rule, named.Key); refusal != nil {
+		return nil, refusal
 	}
-	limits, shown, refusal := g.Usage(r.Context(), name, key, plan)
-	if address := asAddress(rule, key); refusal == nil && address != nil && !slices.ContainsFunc(limits, inUse) {
-		limits, shown, refusal = g.Usage(r.Context(), name, address, plan)
-	}
+	return g.Locate(ctx, h.Seen, named)
+}
+
+// readUsage says where a key stands, and what is not known of it.
+func readUsage(ctx context.Context, g *rules.Generation, key *rules.Located) (*Usage, *httpreply.Refusal) {
+	standing, refusal := g.Standing(ctx, key)
 	if refusal != nil {
-		refusal.Write(w)
-		return
+		return nil, refusal
 	}
-	shared := h.redis && rule.Config.Scope != config.ScopeInstance
-	writeJSON(w, Usage{Rule: name, Plan: shown, Shared: shared, Limits: limits})
+	usage := &Usage{Rule: standing.Rule, Plan: standing.Plan, PlanSource: key.PlanSource, Shared: standing.Shared, Limits: standing.Limits}
+	usage.addNote(standing.Missing)
+	if key.Stranger {
+		usage.addNote("The policy does not list this name, and Sluice remembers no request with it.")
+	}
+	if key.PlanSource == rules.PlanUnknown {
+		usage.Plan = ""
+		usage.addNote("The plan is not known, so the figures are against the default plan's limits, which may not be the caller's.")
+	}
+	if key.Incomplete {
+		usage.addNote(databaseDown + " Another instance may know more.")
+	}
+	return usage, nil
 }
 
-func inUse(limit rules.Usage) bool { return limit.Remaining != nil && *limit.Remaining < limit.Limit }
-
-// asAddress returns the other reading of a key, or nil. Under a rule that counts
-// by a header or field, an address may be its value, or a caller that sent none.
-func asAddress(rule *rules.Rule, key rules.Key) rules.Key {
-	if rule == nil || len(rule.Config.Key) > 1 || rule.Config.Key[0].Name == "" {
-		return nil
-	}
-	if _, err := netip.ParseAddr(strings.TrimSuffix(key[""], "/64")); err != nil {
-		return nil
-	}
-	return rules.Key{string(config.PartIP): key[""]}
-}
-
-// planSeen finds the plan of a client that the policy does not list, such as
-// one that brings it in a JWT, from its recent requests.
-func (h *handler) planSeen(g *rules.Generation, rule *rules.Rule, key rules.Key) string {
-	id := key[string(config.PartClient)]
-	if rule.Config.Key[0].Kind == config.PartClient && id == "" {
-		id = key[""]
-	}
-	if g.Account(id) != nil {
-		return ""
-	}
-	plan := h.top.planOf(id)
-	if _, ok := rule.Config.Plans.Find(plan); !ok {
-		return ""
-	}
-	return plan
+func (u *Usage) addNote(sentence string) {
+	u.Note = strings.TrimSpace(u.Note + " " + sentence)
 }
 
 func (h *handler) topClients(w http.ResponseWriter, r *http.Request) {

@@ -56,18 +56,22 @@ func (h *handler) addControl(w http.ResponseWriter, r *http.Request) {
 		refusal.Write(w)
 		return
 	}
-	once := controlstore.Once{Key: r.Header.Get("Idempotency-Key")}
-	if len(once.Key) > maxIdempotencyKey {
-		httpreply.Invalidf("The Idempotency-Key is over %d bytes. A UUID will do.", maxIdempotencyKey).Write(w)
+	once, refusal := onceOf(r, wanted)
+	if refusal != nil {
+		refusal.Write(w)
 		return
 	}
-	request, _ := json.Marshal(wanted) // strings and numbers always encode
-	once.Request = string(request)
 
+	// The key is located first, since that may read the database. A refusal waits
+	// for the change, which a repeated request never reaches.
 	g := h.Enforcer.Current()
+	key, refusal := h.locateControl(r.Context(), g, &wanted)
 	var remarks []string
 	added, err := h.Controls.Add(r.Context(), once, func() (*controls.Control, error) {
-		draft, refusal := wanted.draft(r.Context(), g)
+		if refusal != nil {
+			return nil, refusal
+		}
+		draft, refusal := wanted.draft(r.Context(), g, key)
 		if refusal != nil {
 			return nil, refusal
 		}
@@ -83,6 +87,25 @@ func (h *handler) addControl(w http.ResponseWriter, r *http.Request) {
 	}
 	h.auditControl("control made", added, added.By, r)
 	h.writeChange(w, http.StatusCreated, added, remarks)
+}
+
+// onceOf reads the Idempotency-Key of a request that had this body.
+func onceOf(r *http.Request, body any) (controlstore.Once, *httpreply.Refusal) {
+	once := controlstore.Once{Key: r.Header.Get("Idempotency-Key")}
+	if len(once.Key) > maxIdempotencyKey {
+		return once, httpreply.Invalidf("The Idempotency-Key is over %d bytes. A UUID will do.", maxIdempotencyKey)
+	}
+	request, _ := json.Marshal(body) // strings and numbers always encode
+	once.Request = string(request)
+	return once, nil
+}
+
+// locateControl checks a control's fields, and returns its key. A block has none.
+func (h *handler) locateControl(ctx context.Context, g *rules.Generation, c *NewControl) (*rules.Located, *httpreply.Refusal) {
+	if refusal := c.checkFields(); refusal != nil || c.Kind == controls.Block {
+		return nil, refusal
+	}
+	return h.locate(ctx, g, rules.Named{Rule: c.Rule, Key: c.Key, Plan: c.Plan})
 }
 
 func (h *handler) revokeControl(w http.ResponseWriter, r *http.Request) {
@@ -147,23 +170,17 @@ func (h *handler) refuseChange(w http.ResponseWriter, err error) {
 }
 
 // draft checks the control against the policy.
-func (c *NewControl) draft(ctx context.Context, g *rules.Generation) (draft *rules.Draft, refusal *httpreply.Refusal) {
-	if refusal := c.checkFields(); refusal != nil {
-		return nil, refusal
-	}
-	named := rules.Named{Rule: c.Rule, Key: c.Key, Plan: c.Plan}
-	if c.Kind != controls.Block {
-		if refusal := checkSubject(g, c.Rule, c.Key); refusal != nil {
-			return nil, refusal
-		}
-	}
+func (c *NewControl) draft(ctx context.Context, g *rules.Generation, key *rules.Located) (draft *rules.Draft, refusal *httpreply.Refusal) {
 	switch c.Kind {
 	case controls.Override:
-		draft, refusal = g.DraftOverride(named, c.Limits)
+		draft, refusal = g.DraftOverride(key.Named, c.Limits)
 	case controls.Grant:
-		draft, refusal = g.DraftGrant(ctx, named, c.Limit, c.Amount)
+		draft, refusal = g.DraftGrant(ctx, key.Named, c.Limit, c.Amount)
 	default:
 		draft, refusal = g.DraftBlock(strings.TrimSpace(c.Client), strings.TrimSpace(c.Tenant), strings.TrimSpace(c.Address))
+	}
+	if refusal == nil && key != nil {
+		refusal = checkWhatIsKnown(draft, key)
 	}
 	if refusal != nil || c.For == "" {
 		return draft, refusal
@@ -175,6 +192,21 @@ func (c *NewControl) draft(ctx context.Context, g *rules.Generation) (draft *rul
 	}
 	draft.Ends = new(httpreply.UnixCeil(time.Now().Add(duration)))
 	return draft, nil
+}
+
+// checkWhatIsKnown keeps a guess about the caller from passing for a fact.
+func checkWhatIsKnown(draft *rules.Draft, key *rules.Located) *httpreply.Refusal {
+	if key.Stranger {
+		draft.Remarks = append(draft.Remarks, "The policy does not list this name, and Sluice remembers no request with it. Check the spelling.")
+	}
+	if key.PlanSource != rules.PlanUnknown {
+		return nil
+	}
+	if draft.Kind == controls.Grant {
+		return httpreply.Refusalf(http.StatusBadRequest, "PLAN_UNKNOWN", `Sluice does not know this caller's plan, and the grant's window depends on it. Name it in "plan".`)
+	}
+	draft.Remarks = append(draft.Remarks, "The plan is not known, so these limits were compared with the default plan's.")
+	return nil
 }
 
 // checkFields refuses a field that the control's kind would ignore.

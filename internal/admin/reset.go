@@ -2,11 +2,9 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"time"
 
-	"github.com/sluice/sluice/internal/database/controlstore"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/policy/controls"
 	"github.com/sluice/sluice/internal/policy/rules"
@@ -16,6 +14,7 @@ import (
 type resetRequest struct {
 	Rule string    `json:"rule"`
 	Key  rules.Key `json:"key"`
+	Plan string    `json:"plan,omitempty"`
 	Note string    `json:"note,omitempty"`
 }
 
@@ -27,24 +26,29 @@ func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	g := h.Enforcer.Current()
-	if refusal := cmp.Or(checkSubject(g, wanted.Rule, wanted.Key), checkNote(wanted.Note)); refusal != nil {
+	key, refusal := h.locate(r.Context(), g, rules.Named{Rule: wanted.Rule, Key: wanted.Key, Plan: wanted.Plan})
+	once, badKey := onceOf(r, wanted)
+	if refusal = cmp.Or(refusal, badKey, checkNote(wanted.Note)); refusal != nil {
 		refusal.Write(w)
 		return
 	}
 
 	// The reset is made within the store's change, so that none goes unrecorded.
+	var cleared *bool
 	operator := h.operators.of(r).name
-	_, err := h.Controls.Add(r.Context(), controlstore.Once{}, func() (*controls.Control, error) {
-		draft, refusal := g.DraftReset(rules.Named{Rule: wanted.Rule, Key: wanted.Key})
+	_, err := h.Controls.Add(r.Context(), once, func() (*controls.Control, error) {
+		draft, refusal := g.DraftReset(key.Named)
 		if refusal != nil {
 			return nil, refusal
 		}
 		logged := []any{"rule", wanted.Rule, keyForLog(g.Rule(wanted.Rule), wanted.Key), "by", r.RemoteAddr, "operator", operator}
-		if refusal := resetEveryReading(r.Context(), g, wanted); refusal != nil {
+		hadUsage, refusal := g.Reset(r.Context(), key)
+		if refusal != nil {
 			h.audit.Warn("reset did not reach the store", logged...)
 			return nil, refusal
 		}
-		h.audit.Info("usage reset", logged...)
+		cleared = &hadUsage
+		h.audit.Info("usage reset", append(logged, "cleared", hadUsage)...)
 		draft.Note = wanted.Note
 		draft.By = operator
 		draft.Made = time.Now().Unix()
@@ -55,14 +59,15 @@ func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
 		h.refuseChange(w, err)
 		return
 	}
-	h.writeUsage(w, r, g, wanted.Rule, wanted.Key, "")
-}
 
-// resetEveryReading resets the key, and the address that it may also stand for.
-func resetEveryReading(ctx context.Context, g *rules.Generation, wanted resetRequest) *httpreply.Refusal {
-	refusal := g.Reset(ctx, wanted.Rule, wanted.Key)
-	if address := asAddress(g.Rule(wanted.Rule), wanted.Key); address != nil {
-		refusal = cmp.Or(refusal, g.Reset(ctx, wanted.Rule, address))
+	usage, refusal := readUsage(r.Context(), g, key)
+	if refusal != nil {
+		refusal.Write(w)
+		return
 	}
-	return refusal
+	usage.Cleared = cleared
+	if cleared == nil {
+		usage.addNote("This reset was made before, with the same Idempotency-Key, and was not repeated.")
+	}
+	writeJSON(w, usage)
 }

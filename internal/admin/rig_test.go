@@ -14,9 +14,11 @@ import (
 
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/database/controlstore"
+	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/policy/seen"
 	"github.com/sluice/sluice/internal/testkit/databasetest"
 )
 
@@ -86,12 +88,13 @@ func newRig(t *testing.T, policy string) *rig {
 	g := &rig{t: t}
 	log := slog.New(slog.NewTextHandler(g, nil))
 	g.monitor = NewMonitor(log)
-	if g.enforcer, err = rules.Open(t.Context(), p, rules.Options{Logger: log, Observer: g.monitor.Observer()}); err != nil {
+	clients := seen.NewTable()
+	if g.enforcer, err = rules.Open(t.Context(), p, rules.Options{Logger: log, Observer: g.monitor.Observer(), Sinks: []observe.Sink{clients}}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = g.enforcer.Close() })
 	store := controlstore.Open(databasetest.Open(t, database.Options{}), g.enforcer.Controls(), controlstore.Options{Log: slog.Default()})
-	if g.admin, err = g.monitor.Handler(Instance{Name: "web-1", Enforcer: g.enforcer, Controls: store, Draining: g.draining.Load}); err != nil {
+	if g.admin, err = g.monitor.Handler(Instance{Name: "web-1", Enforcer: g.enforcer, Controls: store, Seen: clients, Draining: g.draining.Load}); err != nil {
 		t.Fatal(err)
 	}
 	g.gateway = httpdoor.Handler(g.enforcer, http.HandlerFunc(healthy))

@@ -72,7 +72,8 @@ func (r *router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 
 	// ServeMux would redirect a path such as //v1/usage, before any check.
-	if req.URL.Path != path.Clean("/"+req.URL.Path) {
+	// It looks at the escaped path, so an id may hold slashes.
+	if escaped := req.URL.EscapedPath(); escaped != path.Clean("/"+escaped) {
 		r.notFound.ServeHTTP(w, req)
 		return
 	}

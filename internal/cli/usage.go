@@ -23,7 +23,8 @@ const adminTokenVariable = "SLUICE_ADMIN_TOKEN"
 const tokenHelp = "The admin token, if there is one, is read from $" + adminTokenVariable + "."
 
 const keyHelp = `KEY is a client id or an address. For a rule whose key has several parts, give
-each as PART=VALUE; for a global rule, give none.
+each as PART=VALUE; for a global rule, give none. For requests that lacked a part,
+leave it out and give their address as ip=ADDRESS.
 ` + tokenHelp
 
 func newUsage() *cobra.Command {
@@ -34,7 +35,7 @@ func newUsage() *cobra.Command {
 		Long:    "Show what is left of each limit of a rule, without spending any.\n\n" + keyHelp,
 		Example: "  sluice usage api acme\n  sluice usage login 203.0.113.7\n  sluice usage chat client=acme model=gpt-4o",
 	}
-	cmd.Flags().StringVar(&plan, "plan", "", "the client's plan, where the policy does not list it")
+	cmd.Flags().StringVar(&plan, "plan", "", "the client's plan, where Sluice does not know it")
 	return callingAdmin(cmd, "", func(remote *admin.Remote, rule string, key rules.Key) (*admin.Usage, error) {
 		return remote.Usage(cmd.Context(), rule, key, plan)
 	})
@@ -117,6 +118,12 @@ func printUsage(out io.Writer, done string, usage *admin.Usage) error {
 	}
 	if usage.Shared {
 		where = "across all instances"
+	}
+	if usage.Cleared != nil && !*usage.Cleared {
+		done = "nothing to reset "
+	}
+	if usage.Note != "" {
+		fmt.Fprintln(w, usage.Note)
 	}
 	fmt.Fprintf(w, "%s, %s%s:\n", heading, done, where)
 	if len(usage.Limits) == 0 {

@@ -38,8 +38,8 @@ type Record struct {
 	// CORS preflight, or a caller that reads its own limits.
 	Uncounted bool
 
-	// Client, Tenant and Plan are empty for a caller that was not recognised.
-	Client, Tenant, Plan string
+	// Client, User, Tenant and Plan are empty for a caller that was not recognised.
+	Client, User, Tenant, Plan string
 	// BillingDay is the day of the month on which the client's billing period
 	// starts. 0 means the first.
 	BillingDay int

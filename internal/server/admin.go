@@ -25,6 +25,8 @@ func (s *Server) openAdmin() error {
 		Records:  s.recorder,
 		Webhooks: s.notifier,
 		Controls: s.controls,
+		Seen:     s.lookups.seen,
+		Purges:   s.lookups.purges,
 	})
 	if err != nil {
 		return err

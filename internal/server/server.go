@@ -53,6 +53,7 @@ type Server struct {
 	controls  *controlstore.Store // nil with neither a database nor an admin listener
 	// controlsInMemory holds the controls where there is no database.
 	controlsInMemory *database.DB
+	lookups          lookups
 	endpoints        []*endpoint
 	draining         atomic.Bool
 }
@@ -81,11 +82,13 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 		Routes:      s.buildRoutes,
 	}
 	s.openObservers(ctx, &rulesOptions)
+	s.openSeen()
 	s.enforcer, err = rules.Open(ctx, p, rulesOptions)
 	if err != nil {
 		s.closeObservers()
 		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
 	}
+	s.openPurges()
 	openControls := func() error { return s.openControls(ctx) }
 	for _, open := range []func() error{openControls, s.openGateway, s.openDecide, s.openAdmin} {
 		if err := open(); err != nil {
@@ -101,6 +104,9 @@ func (s *Server) sinks() []observe.Sink {
 	var sinks []observe.Sink
 	if s.recorder != nil {
 		sinks = append(sinks, s.recorder)
+	}
+	if s.lookups.seen != nil {
+		sinks = append(sinks, s.lookups.seen)
 	}
 	return sinks
 }
@@ -126,6 +132,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.controls != nil {
 		running.Go(func() { s.controls.Run(background) })
 	}
+	s.lookups.start(background, &running)
 	if len(s.policy.Files) > 0 {
 		running.Go(func() { failed <- s.enforcer.Watch(background, s.loadOptions(), s.Reload) })
 	}

@@ -90,7 +90,7 @@ func (out *report) client(a *rules.Admission) {
 
 // rule reports whether the rule can refuse the request.
 func (out *report) rule(a *rules.Admission, rule *rules.Rule) bool {
-	cfg, tier := rule.Config, rule.Tier(a.Client)
+	cfg, tier := rule.Config, rule.TierAt(a.Client, a.Request.Addr)
 	out.WriteByte('\n')
 	out.field("rule", "%s", rule.Name+traits(a, cfg, tier))
 	switch {

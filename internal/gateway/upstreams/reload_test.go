@@ -93,7 +93,8 @@ func TestAHitInTheCacheSpendsNoTokens(t *testing.T) {
 upstreams: [{cache: {ttl: 1h}, targets: [{url: %q}]}]
 rules: [{name: chat, key: global, limits: [{rate: 1000/d, unit: tokens}]}]`, p.url))
 	left := func() int64 {
-		usage, _, _ := g.enforcer.Current().Usage(t.Context(), "chat", rules.Key{}, "")
+		standing, _ := g.enforcer.Current().Standing(t.Context(), &rules.Located{Named: rules.Named{Rule: "chat"}})
+		usage := standing.Limits
 		return *usage[0].Remaining
 	}
 	g.chat()

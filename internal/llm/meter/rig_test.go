@@ -121,15 +121,17 @@ func (g *rig) wantUsed(input, output int64) {
 	g.t.Helper()
 	testprog.Eventually(g.t, "the calls to end", func() bool { return g.inFlight.Load() == 0 })
 	set := g.enforcer.Current()
-	usage, _, problem := set.Usage(g.t.Context(), "chat", nil, "")
+	key := &rules.Located{Named: rules.Named{Rule: "chat"}}
+	standing, problem := set.Standing(g.t.Context(), key)
 	if problem != nil {
 		g.t.Fatal(problem)
 	}
+	usage := standing.Limits
 	used := func(i int) int64 { return usage[i].Limit - *usage[i].Remaining }
 	if used(0) != input || used(1) != output || used(3) != 0 {
 		g.t.Errorf("%d input, %d output and %d slots are used; want %d, %d and 0", used(0), used(1), used(3), input, output)
 	}
-	if problem := set.Reset(g.t.Context(), "chat", nil); problem != nil {
+	if _, problem := set.Reset(g.t.Context(), key); problem != nil {
 		g.t.Fatal(problem)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/internal/algorithm"
+	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/policy/match"
 )
 
@@ -112,7 +113,7 @@ func (d *decoder) warnSourceless(n *yaml.Node, r *Rule, sources map[PartKind]boo
 			d.warnf(d.at(n, "key"), "key %s has no source, so rule %q counts by address; put {%s} in one of its paths", part, r.Name, part.Name)
 		}
 	}
-	if !sources[PartClient] && !r.keyedBy(PartClient) && len(r.Plans)+len(r.Overrides)+len(r.Exempt.Clients) > 0 {
+	if !sources[PartClient] && !r.keyedBy(PartClient) && len(r.Plans)+len(r.overriddenNames())+len(r.Exempt.Clients) > 0 {
 		d.warnf(n, "rule %q names plans or clients, but they have no source; say under clients how callers are recognised", r.Name)
 	}
 }
@@ -135,11 +136,27 @@ func (d *decoder) warnInventable(n *yaml.Node, r *Rule, others []*Rule) {
 	d.warnf(d.at(n, "key"), "callers can invent the key %s, and each new value gets a fresh allowance; key by client, or also limit these requests by ip", strings.Join(parts, ", "))
 }
 
+// overriddenNames returns the entries of a rule's overrides that are not addresses.
+func (r *Rule) overriddenNames() []string {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(r.Overrides)), func(name string) bool {
+		_, err := clientip.ParsePrefix(name)
+		return err == nil
+	})
+}
+
 // warnUnlisted warns of overrides and exemptions for ids that no key leads to.
 func (d *decoder) warnUnlisted(p *Policy, nodes []*yaml.Node) {
+	tenants, users := map[string]bool{}, map[string]bool{}
+	for _, entry := range d.listed {
+		tenants[entry.account.Tenant] = true
+		users[entry.account.User] = true
+	}
 	unlisted := make(map[string]*yaml.Node)
 	for i, r := range p.Rules {
-		for key, ids := range map[string][]string{"exempt": r.Exempt.Clients, "overrides": slices.Collect(maps.Keys(r.Overrides))} {
+		overridden := slices.DeleteFunc(r.overriddenNames(), func(name string) bool {
+			return tenants[name] && r.keyedBy(PartTenant) || users[name] && r.keyedBy(PartUser)
+		})
+		for key, ids := range map[string][]string{"exempt": r.Exempt.Clients, "overrides": overridden} {
 			for _, id := range ids {
 				unlisted[id] = d.at(nodes[i], key)
 			}

@@ -25,7 +25,7 @@ type Rule struct {
 	Key       []KeyPart         `key:"key" default:"ip" doc:"What is counted separately: one key part, or a list of them."`
 	Limits    Limits            `key:"limits" doc:"The limits, for every plan alike. All of them must hold."`
 	Plans     Plans             `key:"plans" doc:"In place of limits: for each plan's name, its limits or unlimited."`
-	Overrides map[string]Limits `key:"overrides" doc:"For a client's id, the limits (or unlimited) that replace the rule's."`
+	Overrides map[string]Limits `key:"overrides" doc:"For a client's id, an address or a range, the limits (or unlimited) that replace the rule's. Also for a tenant or user, where the key has that part."`
 	Cost      int64             `key:"cost" default:"1" min:"1" max:"1000000000000" doc:"How many requests each request counts as."`
 	Count     *Count            `key:"count" doc:"Count only some replies. The request is charged first, and given back for any other."`
 	Exempt    Exempt            `key:"exempt" doc:"Addresses, ranges and client ids that the rule leaves alone."`

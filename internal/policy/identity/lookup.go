@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -32,6 +33,9 @@ type lookup struct {
 	known, unknown *otter.Cache[config.Digest, answer]
 	flights        singleflight.Group
 	slots          chan struct{}
+
+	purging sync.Mutex
+	purges  int // how many there have been
 }
 
 // answer is what the application said, and when. The client is zero for an unknown key.
@@ -107,6 +111,7 @@ func (l *lookup) refresh(digest config.Digest, key string) <-chan singleflight.R
 		ctx, cancel := context.WithTimeout(context.Background(), l.config.Timeout)
 		defer cancel()
 		asked := time.Now()
+		purgesBefore := l.purgesSoFar()
 		client, err := l.ask(ctx, key)
 		l.health.record(err)
 		a := answer{client, time.Now()}
@@ -115,12 +120,11 @@ func (l *lookup) refresh(digest config.Digest, key string) <-chan singleflight.R
 		case err != nil:
 		case client.Known():
 			result = observe.LookupKnown
-			l.known.Set(digest, a)
-			l.unknown.Invalidate(digest)
 		default:
 			result = observe.LookupUnknown
-			l.unknown.Set(digest, a)
-			l.known.Invalidate(digest)
+		}
+		if err == nil {
+			l.remember(digest, a, purgesBefore)
 		}
 		l.report(observe.Lookup{Result: result, Took: a.at.Sub(asked)})
 		return a, err

@@ -71,6 +71,7 @@ func (a *Admission) prepare(ctx context.Context) *httpreply.Refusal {
 			return refusal
 		}
 		a.Identified = true
+		a.Generation.noteUnknownPlan(&a.Client)
 		if refusal := a.checkClient(); refusal != nil {
 			return refusal
 		}
@@ -210,7 +211,7 @@ func (a *Admission) charge(stage *Stage, rule *Rule) *httpreply.Refusal {
 // limitsUnder returns the policy's limits for this client under a rule. It
 // returns nil if there are none, and no control could add any.
 func (a *Admission) limitsUnder(rule *Rule) *Tier {
-	tier := rule.Tier(a.Client)
+	tier := rule.TierAt(a.Client, a.Request.Addr)
 	if tier.Limiter == nil && rule.controls.IsEmpty() {
 		return nil
 	}

@@ -83,7 +83,7 @@ func TestABillingDayThroughReloadsLookupsAndResets(t *testing.T) {
 
 		time.Sleep(time.Until(midnight(time.February, 1)))
 		s.admits(2, "GET /", asAnn)
-		assert.Equal(t, "refusal", s.Current().Reset(t.Context(), "quota", rules.Key{"": "ann"}), nil)
+		assert.Equal(t, "refusal", s.Current().ResetKey(t.Context(), "quota", rules.Key{"": "ann"}), nil)
 		assert.Equal(t, "the leap day", resetOf(s.expect(200, "GET /", asAnn)), midnight(time.February, 29))
 	})
 }

@@ -66,9 +66,10 @@ type Enforcer struct {
 	closeStore func() error
 	closeData  func() error
 
-	bodies     heldbody.Budget
-	admissions sync.Pool
-	controls   controls.Table
+	bodies       heldbody.Budget
+	admissions   sync.Pool
+	controls     controls.Table
+	unknownPlans unknownPlans
 
 	reloading sync.Mutex
 	current   atomic.Pointer[Generation]

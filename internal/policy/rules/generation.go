@@ -32,6 +32,7 @@ type Generation struct {
 	skip     *match.Matcher // nil skips nothing
 	index    *match.Index   // of Rules
 	byName   map[string]*Rule
+	plans    []string // that any rule lists
 	needs    needs
 	observers
 	// anonymous says that no caller can be recognised, or rejected as unknown.
@@ -101,6 +102,7 @@ func (g *Generation) buildRules() error {
 		matchers[i] = rule.matcher
 	}
 	g.index = match.NewIndex(matchers)
+	g.plans = planNames(g.Rules)
 	g.needs = newNeeds(p, g.Rules)
 
 	if p.Skip == nil {

@@ -109,6 +109,7 @@ func TestNamedKeysReachTheCountsOfRequests(t *testing.T) {
 		{"client", rules.Key{"": "ann"}, []string{"GET /users/1", asAnn}},
 		{"client", rules.Key{"client": "192.0.2.1"}, []string{"GET /users/1"}},
 		{"ip", rules.Key{"": "2001:db8::/64"}, []string{"GET /users/1", "Peer: [2001:db8::9]"}},
+		{"[ip, client]", rules.Key{"ip": "192.0.2.1"}, []string{"GET /users/1"}},
 		{"global", nil, []string{"GET /users/1"}},
 		{"json:email", rules.Key{"": "Ann@x"}, []string{`POST /users/1 {"email":"ann@X"}`}},
 		{"[tenant, path, header:X-A]", rules.Key{"path": "/Users/1/", "tenant": "acme", "header:x-a": "1"}, []string{"GET /users/1", asBob, "X-A: 1"}},
@@ -118,7 +119,7 @@ func TestNamedKeysReachTheCountsOfRequests(t *testing.T) {
 		if usage, _, p := s.Current().Usage(t.Context(), "r", c.key, ""); p != nil || *usage[0].Remaining != 0 {
 			t.Fatalf("%s: usage %+v, %+v", c.parts, usage, p)
 		}
-		if p := s.Current().Reset(t.Context(), "r", c.key); p != nil {
+		if p := s.Current().ResetKey(t.Context(), "r", c.key); p != nil {
 			t.Fatal(p)
 		}
 		s.admits(1, c.request[0], c.request[1:]...)
@@ -144,7 +145,7 @@ rules:
 		{"api", "gold", rules.Key{"": "ann"}, "no plan"},
 		{"api", "", nil, "one string"},
 		{"pair", "", rules.Key{"": "ann"}, "ip, client"},
-		{"pair", "", rules.Key{"ip": "192.0.2.1"}, "ip, client"},
+		{"pair", "", rules.Key{"client": "ann"}, "ip, client"},
 		{"pair", "", rules.Key{"ip": "ann", "client": "ann"}, "by address"},
 	} {
 		if _, _, p := s.Current().Usage(t.Context(), c.rule, c.key, c.plan); p == nil || !strings.Contains(p.Message, c.want) {

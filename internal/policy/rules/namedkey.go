@@ -22,10 +22,17 @@ type Named struct {
 	Plan string
 	// BillingDay is 0 for that of the listed client.
 	BillingDay config.BillingDay
+
+	// location is set by Locate, so only for an operator's key.
+	location *location
 }
+
+// addressName names the address in a Key.
+const addressName = string(config.PartIP)
 
 // Key is a key as an API names it: a value for each of a rule's parts, by the
 // part's name. The name "" stands for the only part of a rule that has one.
+// An operator may leave out parts, and give the address that stood in for them.
 type Key map[string]string
 
 // UnmarshalJSON reads a key that is a string, or an object of its parts.
@@ -64,28 +71,36 @@ func (a *Admission) chargeNamedRule() *httpreply.Refusal {
 // resolve returns the rule, and the key that a request with the named parts is
 // counted under. It notes in a what the parts tell of the client.
 func (a *Admission) resolve(named Named) (*Rule, string, *httpreply.Refusal) {
-	g := a.Generation
-	rule := g.Rule(named.Rule)
-	if rule == nil {
-		return nil, "", httpreply.Refusalf(http.StatusNotFound, "UNKNOWN_RULE", "The policy has no rule %.80q.", named.Rule)
-	}
-	if named.Plan != "" && !g.hasPlan(named.Plan) {
-		return nil, "", httpreply.Refusalf(http.StatusBadRequest, "UNKNOWN_PLAN", "The policy has no plan %.80q.", named.Plan)
+	rule, refusal := a.Generation.namedRule(named)
+	if refusal != nil {
+		return nil, "", refusal
 	}
 	parts, values, refusal := named.Key.parts(rule)
 	if refusal != nil {
 		return nil, "", refusal
 	}
+	found := named.location
+	onlyPartIsOptional := len(parts) == 1 && rule.Config.Key[0].MayBeSecret()
+	if found == nil && !onlyPartIsOptional && !slices.Equal(parts, rule.Config.Key) {
+		// In a check, a part that is left out is more likely to be a slip.
+		return nil, "", wrongParts(rule)
+	}
 
 	key := a.keys.scratch[:0]
 	for i, part := range parts {
-		kind, value := a.resolvePart(part.Kind, values[i])
+		kind, value := a.resolvePart(part.Kind, values[i], found != nil && found.idsAreLiteral)
 		if kind == config.PartIP && value == "" {
 			return nil, "", invalidKey("Rule %q counts by address, and %.80q is not one.", rule.Name, values[i])
 		}
 		key = appendPart(key, kind, value)
 	}
 	a.keys.scratch = key
+	if found != nil {
+		a.Client = found.client
+	}
+	if found != nil && found.counted != "" {
+		key = []byte(found.counted)
+	}
 	if named.Plan != "" {
 		a.Client.Plan = named.Plan
 	}
@@ -97,7 +112,7 @@ func (a *Admission) resolve(named Named) (*Rule, string, *httpreply.Refusal) {
 
 // resolvePart returns a named value as a request's would be counted. An address
 // that cannot be read comes back empty.
-func (a *Admission) resolvePart(kind config.PartKind, named string) (config.PartKind, string) {
+func (a *Admission) resolvePart(kind config.PartKind, named string, idIsLiteral bool) (config.PartKind, string) {
 	value := normalize(kind, named)
 	switch {
 	case kind == config.PartGlobal:
@@ -110,7 +125,11 @@ func (a *Admission) resolvePart(kind config.PartKind, named string) (config.Part
 		}
 	case kind == config.PartIP || namesAccount(kind):
 		// A caller that is not recognised is counted by its address.
-		if addr, ok := parseAddress(value); ok {
+		addr, isAddress := parseAddress(value)
+		if isAddress && kind != config.PartIP {
+			isAddress = !idIsLiteral && a.Generation.accounts()[accountName{kind, value}] == nil
+		}
+		if isAddress {
 			a.Request.Addr = addr
 			a.keys.address = ""
 			return config.PartIP, a.Address()
@@ -129,6 +148,9 @@ func (a *Admission) assumeAccount(name accountName) {
 	isClient := name.kind == config.PartClient
 	if isClient {
 		a.Client.ID = name.name
+	}
+	if name.kind == config.PartUser {
+		a.Client.User = name.name
 	}
 	if name.kind == config.PartTenant {
 		a.Client.Tenant = name.name
@@ -149,28 +171,30 @@ func (a *Admission) assumeAccount(name accountName) {
 	}
 }
 
-func (g *Generation) hasPlan(plan string) bool {
-	if plan == g.Policy.Clients.DefaultPlan {
-		return true
+// namedRule returns the rule, if the policy has it and the plan.
+func (g *Generation) namedRule(named Named) (*Rule, *httpreply.Refusal) {
+	rule := g.Rule(named.Rule)
+	if rule == nil {
+		return nil, httpreply.Refusalf(http.StatusNotFound, "UNKNOWN_RULE", "The policy has no rule %.80q.", named.Rule)
 	}
-	return slices.ContainsFunc(g.Rules, func(r *Rule) bool { return r.plans[plan] != nil })
+	return rule, g.checkPlan(named.Plan)
 }
 
 // parts returns the parts of a rule's key, and the key's values in that order.
+// As in a request, the address takes the place of a part that is missing.
 func (k Key) parts(rule *Rule) ([]config.KeyPart, []string, *httpreply.Refusal) {
 	parts := rule.Config.Key
-	oneForOne := len(k) == 1 && len(parts) == 1
-
-	// A request that lacks the rule's header or field is counted by its address.
-	if address := k[string(config.PartIP)]; address != "" && oneForOne && parts[0].Name != "" {
-		return []config.KeyPart{{Kind: config.PartIP}}, []string{address}, nil
-	}
-
 	values := make([]string, len(parts))
+	address := k[addressName]
+	addressIsSpare := false
 	for name, value := range k {
 		i := indexOfPart(parts, name)
-		if name == "" && oneForOne {
+		if name == "" && len(k) == 1 && len(parts) == 1 {
 			i = 0
+		}
+		if i < 0 && name == addressName {
+			addressIsSpare = true
+			continue
 		}
 		if i < 0 || values[i] != "" {
 			return nil, nil, wrongParts(rule)
@@ -178,9 +202,19 @@ func (k Key) parts(rule *Rule) ([]config.KeyPart, []string, *httpreply.Refusal) 
 		values[i] = value
 	}
 	for i, value := range values {
-		if strings.TrimSpace(value) == "" && parts[i].Kind != config.PartGlobal {
+		if strings.TrimSpace(value) != "" || parts[i].Kind == config.PartGlobal {
+			continue
+		}
+		if address == "" {
 			return nil, nil, wrongParts(rule)
 		}
+		parts = slices.Clone(parts)
+		parts[i] = config.KeyPart{Kind: config.PartIP}
+		values[i] = address
+		addressIsSpare = false
+	}
+	if addressIsSpare {
+		return nil, nil, wrongParts(rule)
 	}
 	return parts, values, nil
 }

@@ -60,7 +60,7 @@ func (g *Generation) draftFor(kind controls.Kind, named Named) (*Draft, subject,
 	if a.Request.Addr.IsValid() {
 		draft.Address = a.Address()
 	}
-	return draft, subject{rule: rule, key: key, tier: rule.Tier(a.Client)}, nil
+	return draft, subject{rule: rule, key: key, tier: rule.TierAt(a.Client, a.Request.Addr)}, nil
 }
 
 // DraftReset describes a reset, for the history.

@@ -28,6 +28,7 @@ func (a *Admission) recordDecision() {
 	record.Deciding = time.Since(record.Began) - a.waited
 	if a.Client.Known() {
 		record.Client = a.Client.ID
+		record.User = a.Client.User
 		record.Tenant = a.Client.Tenant
 		record.Plan = a.Client.Plan
 		record.BillingDay = int(a.Client.BillingDay)

@@ -9,21 +9,51 @@ import (
 	"github.com/sluice/sluice/internal/policy/identity"
 )
 
-// Reset makes a key fresh under a rule, whichever plan it was counted in.
-func (g *Generation) Reset(ctx context.Context, ruleName string, key Key) *httpreply.Refusal {
-	a := Admission{Generation: g}
-	rule, stored, refusal := a.resolve(Named{Rule: ruleName, Key: key})
-	if refusal != nil {
-		return refusal
-	}
-	tiers := append(rule.tiersOf(a.Client.ID), rule.adjusted(rule.Tier(a.Client), stored))
-	// Go on after a failure: each tier clears what this instance holds of its limits.
-	for _, tier := range tiers {
-		if tier.Limiter != nil && tier.Limiter.Reset(ctx, stored) != nil {
-			refusal = storeDown()
+// Reset makes a key fresh under a rule, whichever plan it was counted in. It
+// reports whether there was any usage to clear.
+func (g *Generation) Reset(ctx context.Context, key *Located) (cleared bool, refusal *httpreply.Refusal) {
+	for reading := key; reading != nil; reading = reading.other {
+		cleared = cleared || g.isInUse(ctx, reading.Named)
+		for _, hit := range g.everyHit(reading.Named) {
+			if hit.Tier.Limiter.Reset(ctx, hit.Key) != nil {
+				refusal = storeDown()
+				break
+			}
 		}
 	}
-	return refusal
+	return cleared, refusal
+}
+
+// isInUse reports whether a located key has usage in any plan.
+func (g *Generation) isInUse(ctx context.Context, named Named) bool {
+	for _, hit := range g.everyHit(named) {
+		// One at a time: tiers share their states, and one call cannot name a state twice.
+		usage, degraded := measure(ctx, []Hit{hit})
+		if slices.ContainsFunc(usage, func(u Usage) bool { return u.Remaining != nil && *u.Remaining < u.Limit }) {
+			return true
+		}
+		if degraded {
+			break
+		}
+	}
+	return false
+}
+
+// everyHit returns a located key under each tier that may have counted it.
+func (g *Generation) everyHit(named Named) []Hit {
+	a := Admission{Generation: g}
+	rule, key, refusal := a.resolve(named)
+	if refusal != nil {
+		return nil // Locate has refused such a key
+	}
+	inForce := rule.adjusted(rule.TierAt(a.Client, a.Request.Addr), key)
+	var hits []Hit
+	for _, tier := range append([]*Tier{inForce}, rule.tiersOf(a.Client.ID)...) {
+		if tier.Limiter != nil {
+			hits = append(hits, Hit{Rule: rule, Tier: tier, Key: key})
+		}
+	}
+	return hits
 }
 
 // tiersOf returns every tier that may have counted a client. Without an id,

@@ -31,6 +31,7 @@ type Rule struct {
 	fallback   *Tier // the rule's own limits, or those of the default plan
 	plans      map[string]*Tier
 	overrides  map[string]*Tier
+	byAddress  addressOverrides
 	exempt     map[string]bool // client ids
 }
 
@@ -87,6 +88,7 @@ func newRule(cfg *config.Rule, policy *config.Policy, backend *engine.Backend) (
 		}
 		r.addBillingDays(tier)
 	}
+	r.indexAddressOverrides()
 	return r, nil
 }
 
@@ -157,14 +159,19 @@ func (r *Rule) makeTiers(defaultPlan string) []*Tier {
 // Tier returns the limits for a client: its override, else its plan's, else
 // the default plan's. Those that renew on a billing day have the client's.
 func (r *Rule) Tier(client identity.Client) *Tier {
-	return r.statedTier(client).onBillingDay(client.BillingDay)
+	return r.TierAt(client, netip.Addr{})
 }
 
-func (r *Rule) statedTier(client identity.Client) *Tier {
-	if tier := r.overrides[client.ID]; tier != nil && client.ID != "" {
+// TierAt is Tier for a caller at an address, which may have an override too.
+func (r *Rule) TierAt(client identity.Client, addr netip.Addr) *Tier {
+	return r.statedTier(client, addr).onBillingDay(client.BillingDay)
+}
+
+func (r *Rule) statedTier(client identity.Client, addr netip.Addr) *Tier {
+	if tier := r.overrideFor(client, addr); tier != nil {
 		return tier
 	}
-	if tier := r.plans[client.Plan]; tier != nil {
+	if tier := r.planTier(client.Plan); tier != nil {
 		return tier
 	}
 	return r.fallback

@@ -121,9 +121,9 @@ func TestThresholdsWaitForSettledUsage(t *testing.T) {
 
 		// A reset forgets what was reserved, too.
 		events.seen = nil
-		here.Current().Reset(t.Context(), "quota", rules.Key{"": "eve"})
+		here.Current().ResetKey(t.Context(), "quota", rules.Key{"": "eve"})
 		before := here.begin()
-		here.Current().Reset(t.Context(), "quota", rules.Key{"": "eve"})
+		here.Current().ResetKey(t.Context(), "quota", rules.Key{"": "eve"})
 		before(200)
 		here.begin()(200)
 		here.begin()(200)

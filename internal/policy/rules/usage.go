@@ -19,26 +19,13 @@ type Usage struct {
 	Unit   string `json:"unit"`
 	Limit  int64  `json:"limit"`
 	Window string `json:"window"`
+	// Rate is what each Window gives. It is set only where a burst makes Limit differ.
+	Rate int64 `json:"rate,omitempty"`
 	// Used, Remaining and Reset are nil where they cannot be known. Used
 	// includes debt, so it can exceed Limit. Reset is in Unix seconds.
 	Used      *int64 `json:"used,omitempty"`
 	Remaining *int64 `json:"remaining,omitempty"`
 	Reset     *int64 `json:"reset,omitempty"`
-}
-
-// Usage returns what is left of each limit of a rule for a key, and the plan
-// whose limits those are. The arguments are as in Named.
-func (g *Generation) Usage(ctx context.Context, rule string, key Key, plan string) ([]Usage, string, *httpreply.Refusal) {
-	a := Admission{Generation: g, Request: Request{Named: &Named{Rule: rule, Key: key, Plan: plan}}}
-	refusal := a.chargeNamedRule()
-	if refusal != nil || len(a.Shared.Hits) == 0 {
-		return []Usage{}, a.Client.Plan, refusal
-	}
-	usage, degraded := measure(ctx, a.Shared.Hits)
-	if degraded {
-		return nil, "", storeDown()
-	}
-	return usage, a.Shared.Hits[0].Tier.Plan, nil
 }
 
 func storeDown() *httpreply.Refusal {
@@ -90,6 +77,9 @@ func measure(ctx context.Context, hits []Hit) (usage []Usage, degraded bool) {
 		}
 		for _, limit := range hit.Tier.Limiter.Limits() {
 			row := Usage{Rule: hit.Rule.Name, Name: limit.Name, Unit: limit.Unit.String(), Limit: limit.Capacity, Window: limit.Window}
+			if limit.N != limit.Capacity {
+				row.Rate = limit.N
+			}
 			reader.usage = append(reader.usage, row)
 		}
 	}
