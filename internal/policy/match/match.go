@@ -164,8 +164,14 @@ func (m *Matcher) fitsPath(reading string) bool {
 }
 
 func (m *Matcher) fitsMethodAndHost(r *Request) bool {
-	methodFits := len(m.methods) == 0 || slices.Contains(m.methods, strings.ToUpper(r.Method))
-	return methodFits && m.FitsHost(r.Host)
+	return m.fitsMethod(r.Method) && m.FitsHost(r.Host)
+}
+
+func (m *Matcher) fitsMethod(method string) bool {
+	if len(m.methods) == 0 || slices.Contains(m.methods, method) {
+		return true
+	}
+	return slices.Contains(m.methods, strings.ToUpper(method))
 }
 
 // FitsHost reports whether requests to this host can match at all.

@@ -78,7 +78,7 @@ func isCanonical(s string) bool {
 	}
 	for i := 1; i < len(s); i++ {
 		switch c := s[i]; {
-		case c >= 'a' && c <= 'z':
+		case c >= 'a' && c <= 'z', c >= '0' && c <= '9':
 		case c == '/' || c == '.':
 			if s[i-1] == '/' {
 				return false
@@ -158,8 +158,11 @@ func clean(s string) (string, error) {
 // cutSegment splits a reading that is not the root after its first segment.
 func cutSegment(reading string) (segment, rest string) {
 	reading = reading[1:]
-	if i := strings.IndexByte(reading, '/'); i >= 0 {
-		return reading[:i], reading[i:]
+	// Segments are short, so this is faster than strings.IndexByte.
+	for i := range len(reading) {
+		if reading[i] == '/' {
+			return reading[:i], reading[i:]
+		}
 	}
 	return reading, ""
 }

@@ -51,6 +51,9 @@ func (n *pathTree) collect(found []int, reading string) []int {
 		if reading == "" {
 			return append(found, n.exact...)
 		}
+		if n.param == nil && len(n.literal) == 0 {
+			return found // nothing lies below
+		}
 		var segment string
 		segment, reading = cutSegment(reading)
 		if n.param != nil {

@@ -64,6 +64,9 @@ func (g *Generation) newAdmission(r *Request) *Admission {
 // recycle empties a, keeps the memory of its slices, and gives it back to the pool.
 func (a *Admission) recycle() {
 	pool := &a.Generation.enforcer.admissions
+	if a.mayHaveReport() {
+		a.clearReport()
+	}
 	a.Generation = nil
 	a.Request = Request{}
 	a.Client = identity.Client{}
@@ -73,19 +76,30 @@ func (a *Admission) recycle() {
 	a.Preflight = false
 	a.Instance.clear()
 	a.Shared.clear()
-	a.Record = observe.Record{Verdicts: a.Record.Verdicts[:0]}
 	a.target = match.Request{}
 	a.matched = a.matched[:0]
 	a.meter = nil
 	a.keys = keyCache{scratch: a.keys.scratch}
 	a.statedTokens = nil
-	a.recorded = false
 	a.waited = 0
+	pool.Put(a)
+}
+
+// mayHaveReport reports whether anything that clearReport empties can have been
+// written. It is half of an Admission's size.
+func (a *Admission) mayHaveReport() bool {
+	g := a.Generation
+	return g.observed || g.namesRequests || a.Request.PassedOn || a.Refusal != nil
+}
+
+// clearReport empties all that describes the request to sinks, traces and its caller.
+func (a *Admission) clearReport() {
+	a.Record = observe.Record{Verdicts: a.Record.Verdicts[:0]}
+	a.recorded = false
 	a.passedOnAfter = 0
 	a.trace = nil
 	a.namedRefusal = httpreply.Refusal{}
 	a.reply = nil
-	pool.Put(a)
 }
 
 // RefusedByLimit reports whether a limit or its store turned the request away,

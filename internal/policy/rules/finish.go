@@ -12,7 +12,9 @@ import (
 //
 // status is that of the reply. 0 is unknown, and every rule counts it.
 func (a *Admission) Finish(ctx context.Context, status int) {
-	a.settle(ctx, status, nil)
+	if a.Shared.reservation != nil || a.Instance.reservation != nil {
+		a.settle(ctx, status, nil)
+	}
 	a.Request.Body.Release()
 	a.recordEnd(status)
 	a.recycle()
