@@ -73,6 +73,7 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 	if err != nil {
 		return nil, errors.Join(err, s.closeDatabase(), s.unlockDataDir())
 	}
+	s.openSeen()
 	rulesOptions := rules.Options{
 		Logger:      s.Log,
 		Observer:    s.observer,
@@ -82,7 +83,6 @@ func Listen(ctx context.Context, p *config.Policy, options Options) (*Server, er
 		Routes:      s.buildRoutes,
 	}
 	s.openObservers(ctx, &rulesOptions)
-	s.openSeen()
 	s.enforcer, err = rules.Open(ctx, p, rulesOptions)
 	if err != nil {
 		s.closeObservers()
