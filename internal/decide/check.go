@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
-	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/clientip"
@@ -48,15 +47,6 @@ func (v *headerValues) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-type answer struct {
-	Allowed   bool   `json:"allowed"`
-	Limit     *int64 `json:"limit,omitempty"`
-	Remaining *int64 `json:"remaining,omitempty"`
-	Reset     int64  `json:"reset,omitempty"`
-	DelayMS   *int64 `json:"delay_ms,omitempty"`
-	Degraded  bool   `json:"degraded,omitempty"`
-}
-
 // check serves /v1/check, or for rules.AfterTheFact /v1/charge.
 func (d *door) check(mode rules.Mode) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -81,21 +71,8 @@ func (d *door) check(mode rules.Mode) http.HandlerFunc {
 		}
 		a.WriteHeaders(w)
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(answerOf(a, mode)) // it fails only if the caller has left
+		_, _ = w.Write(answerOf(a, mode).body()) // it fails only if the caller has left
 	}
-}
-
-func answerOf(a *rules.Admission, mode rules.Mode) answer {
-	reply := answer{Allowed: true, Degraded: a.Shared.Decision.Degraded}
-	if binding := a.Binding(); binding != nil {
-		reply.Limit = &binding.Limit.Capacity
-		reply.Remaining = &binding.Remaining
-		reply.Reset = httpreply.UnixCeil(binding.Reset)
-	}
-	if a.MeetsQueue() && mode == rules.Spend {
-		reply.DelayMS = new((a.Delay() + time.Millisecond - 1).Milliseconds())
-	}
-	return reply
 }
 
 func (q *question) validate(mode rules.Mode) *httpreply.Refusal {
