@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -72,6 +73,10 @@ func printRefusals(out io.Writer, found *records.Refusals) error {
 		if len(r.RequestIDs) > 0 {
 			firstID = r.RequestIDs[0]
 		}
+		code := cell(r.Code, "-")
+		if r.Degraded {
+			code += " (degraded)"
+		}
 		printRow(w, []string{
 			time.Unix(r.Time, 0).In(zone).Format(time.DateTime),
 			cell(r.Client, "(unknown)"),
@@ -79,10 +84,13 @@ func printRefusals(out io.Writer, found *records.Refusals) error {
 			cell(r.Rule, "-"),
 			cell(r.Limit, "-"),
 			fmt.Sprint(r.Status),
-			cell(r.Code, "-"),
+			code,
 			fmt.Sprint(r.Count),
 			cell(firstID, "-"),
 		})
+	}
+	if slices.ContainsFunc(found.Refusals, func(r records.Refusal) bool { return r.Degraded }) {
+		fmt.Fprintln(w, "Degraded: Redis did not answer, so on_failure decided, without the fleet's counts.")
 	}
 	if found.More {
 		fmt.Fprintln(w, "There are older ones too. Narrow the search, or raise --lines.")

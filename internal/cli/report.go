@@ -96,6 +96,7 @@ func printReport(out io.Writer, report *records.Report) error {
 		{"CACHED", func(r records.Row) any { return r.CachedTokens }},
 		{"CACHE WRITE", func(r records.Row) any { return r.CacheWriteTokens }},
 		{"OUTPUT", func(r records.Row) any { return r.OutputTokens }},
+		{"ESTIMATED CALLS", func(r records.Row) any { return r.Estimated }},
 		{"COST (" + report.Currency + ")", func(r records.Row) any { return r.Amount }},
 	} {
 		if slices.ContainsFunc(report.Rows, func(r records.Row) bool { return fmt.Sprint(optional.value(r)) != "0" }) {

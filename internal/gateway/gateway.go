@@ -81,10 +81,12 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, transport http.R
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, reverse *httputil.ReverseProxy) {
 	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
+		httpreply.MarkRefused(w)
 		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The request must be for a path.")
 		return
 	}
 	if offer := r.Header["Upgrade"]; len(offer) > 0 && !isPrintableASCII(offer[0]) {
+		httpreply.MarkRefused(w)
 		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The Upgrade header does not name a protocol.")
 		return
 	}

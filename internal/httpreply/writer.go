@@ -22,6 +22,7 @@ type Writer struct {
 
 	requestID   string // empty for none
 	refusalCode string
+	refused     bool // see MarkRefused
 }
 
 // NewWriter sets the limit headers on w at once, for handlers that reach around

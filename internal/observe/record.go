@@ -41,7 +41,7 @@ type Record struct {
 	// Client, User, Tenant and Plan are empty for a caller that was not recognised.
 	Client, User, Tenant, Plan string
 	// BillingDay is the day of the month on which the client's billing period
-	// starts. 0 means the first.
+	// starts. It is 0 if the request did not show one.
 	BillingDay int
 	// Address is the caller's, and AddressKey is how it is counted: IPv6 by its /64.
 	Address    netip.Addr
@@ -52,8 +52,12 @@ type Record struct {
 	// Rule and Limit name the limit that turned the request away, if one did.
 	Rule, Limit string
 	// Code is that of Sluice's own refusal, such as "RATE_LIMIT_EXCEEDED". An
-	// admitted request has one if Sluice then had to answer for the upstream.
+	// admitted request has one if Sluice had to answer for an upstream that failed.
 	Code string
+	// RefusedLate says that the rules admitted the request, and the gateway then
+	// would not send it on. Outcome is a refusal from Finished on, and Verdicts
+	// still has what the rules charged.
+	RefusedLate bool
 	// Status is that of the reply. It is 0 until Finished, and if the door never learns it.
 	Status int
 	// PassedOn says that the door passed the request on to be served.
@@ -135,6 +139,8 @@ type Tokens struct {
 	Input, Output int64
 	// Cached is further input, which the provider read from its prompt cache.
 	Cached int64
+	// Estimated says that Sluice counted some of them itself, since the reply did not.
+	Estimated bool
 }
 
 // An Outcome is what became of a request.

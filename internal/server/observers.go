@@ -19,6 +19,7 @@ type observers struct {
 // openObservers opens them, and adds them to the enforcer's options.
 func (s *Server) openObservers(ctx context.Context, options *rules.Options) {
 	options.RequestIDs = s.recorder != nil
+	options.AllTokens = s.recorder != nil
 	if s.Requests != nil {
 		s.requestLog = requestlog.New(s.Requests, s.Log)
 		options.RequestLog = s.requestLog

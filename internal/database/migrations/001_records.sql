@@ -31,6 +31,7 @@ CREATE TABLE sluice_ledger (
 	cached_tokens      BIGINT NOT NULL,
 	cache_write_tokens BIGINT NOT NULL,
 	output_tokens      BIGINT NOT NULL,
+	estimated          BIGINT NOT NULL,
 	cost_billionths    BIGINT NOT NULL,
 	PRIMARY KEY (day, hour, rule, client, tenant, plan, model, target)
 ) {{clustered}};
@@ -49,7 +50,7 @@ CREATE TABLE sluice_ledger_hours (
 	PRIMARY KEY (day, hour)
 );
 
--- The billing day that each client last showed.
+-- The billing day that each client last showed. A request without one changes nothing.
 CREATE TABLE sluice_billing_days (
 	client      TEXT PRIMARY KEY,
 	billing_day BIGINT NOT NULL,
@@ -65,12 +66,13 @@ CREATE TABLE sluice_refusal_log (
 	limit_name  TEXT NOT NULL,
 	status      BIGINT NOT NULL,
 	code        TEXT NOT NULL,
+	degraded    BIGINT NOT NULL,
 	first_time  BIGINT NOT NULL,
 	last_time   BIGINT NOT NULL,
 	count       BIGINT NOT NULL,
 	ids_kept    BIGINT NOT NULL,
 	request_ids TEXT NOT NULL,
-	PRIMARY KEY (minute, client, tenant, address, rule, limit_name, status, code)
+	PRIMARY KEY (minute, client, tenant, address, rule, limit_name, status, code, degraded)
 ) {{clustered}};
 CREATE INDEX sluice_refusal_log_by_client ON sluice_refusal_log (client, minute);
 
@@ -89,24 +91,24 @@ CREATE TABLE sluice_gaps (
 
 CREATE VIEW sluice_usage_daily AS
 SELECT l.day, d.date, client, tenant, plan, model, target, requests, failed, refused,
-	input_tokens, cached_tokens, cache_write_tokens, output_tokens, cost_billionths
+	input_tokens, cached_tokens, cache_write_tokens, output_tokens, estimated, cost_billionths
 FROM sluice_ledger_days d JOIN sluice_ledger l ON l.day = d.day
 WHERE hour = 0 AND rule = '';
 
 CREATE VIEW sluice_usage_hourly AS
 SELECT hour, l.day, d.date, client, tenant, plan, model, target, requests, failed, refused,
-	input_tokens, cached_tokens, cache_write_tokens, output_tokens, cost_billionths
+	input_tokens, cached_tokens, cache_write_tokens, output_tokens, estimated, cost_billionths
 FROM sluice_ledger_days d JOIN sluice_ledger l ON l.day = d.day
 WHERE hour <> 0 AND rule = '' AND rolled_up = 0;
 
 CREATE VIEW sluice_rule_usage_daily AS
 SELECT l.day, d.date, rule, client, tenant, plan, model, target, requests, failed, refused,
-	input_tokens, cached_tokens, cache_write_tokens, output_tokens, cost_billionths
+	input_tokens, cached_tokens, cache_write_tokens, output_tokens, estimated, cost_billionths
 FROM sluice_ledger_days d JOIN sluice_ledger l ON l.day = d.day
 WHERE hour = 0 AND rule <> '';
 
 CREATE VIEW sluice_refusals AS
-SELECT minute, first_time, last_time, client, tenant, address, rule, limit_name, status, code, count, request_ids
+SELECT minute, first_time, last_time, client, tenant, address, rule, limit_name, status, code, degraded, count, request_ids
 FROM sluice_refusal_log;
 
 CREATE VIEW sluice_losses AS

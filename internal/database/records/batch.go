@@ -17,7 +17,8 @@ func newBatch() *batch {
 
 type client struct {
 	id string
-	// billingDay is that of its latest request, which began at seen, in Unix milliseconds.
+	// billingDay is that of its latest request to show one, which began at seen,
+	// in Unix milliseconds. Both are 0 if none did.
 	billingDay int
 	seen       int64
 }
@@ -53,6 +54,7 @@ type refusalKey struct {
 	minute                             int64
 	status                             int
 	tenant, address, rule, limit, code string
+	degraded                           bool
 }
 
 // activityOf returns a client's part of the batch, and notes its billing day.

@@ -26,7 +26,8 @@ const (
 // their counts at zero, so that steady traffic allocates nothing.
 type clientTally struct {
 	client
-	changed bool // since the last cut
+	changed     bool  // since the last cut
+	lastRequest int64 // in Unix milliseconds
 
 	usage []usage
 	// firstUsage backs usage at first: the total and one rule. With many clients
@@ -49,6 +50,7 @@ type refusalCause struct {
 	address                   netip.Addr
 	status                    int
 	tenant, rule, limit, code string
+	degraded                  bool
 }
 
 type refusalTally struct {
@@ -116,7 +118,15 @@ func (c *clientTally) addRefusal(r *observe.Record, tenant string) {
 		c.refusals = keyedRows[refusalCause, refusalTally]{}
 		c.refusalsMinute = minute
 	}
-	row := c.refusalRow(refusalCause{address: r.Address, status: r.Status, tenant: tenant, rule: r.Rule, limit: r.Limit, code: r.Code})
+	row := c.refusalRow(refusalCause{
+		address:  r.Address,
+		status:   r.Status,
+		tenant:   tenant,
+		rule:     r.Rule,
+		limit:    r.Limit,
+		code:     r.Code,
+		degraded: r.Degraded,
+	})
 	if row.count == 0 || now < row.first {
 		row.first = now
 	}
@@ -151,12 +161,13 @@ func (c *clientTally) refusalRow(cause refusalCause) *refusalTally {
 	}
 	cause.tenant = keep(cause.tenant)
 	key := refusalKey{
-		minute: c.refusalsMinute,
-		status: cause.status,
-		tenant: cause.tenant,
-		rule:   cause.rule,
-		limit:  storable(cause.limit),
-		code:   storable(cause.code),
+		minute:   c.refusalsMinute,
+		status:   cause.status,
+		tenant:   cause.tenant,
+		rule:     cause.rule,
+		limit:    storable(cause.limit),
+		code:     storable(cause.code),
+		degraded: cause.degraded,
 	}
 	if cause.address.IsValid() {
 		key.address = cause.address.Unmap().WithZone("").String()

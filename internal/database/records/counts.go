@@ -17,15 +17,17 @@ type Counts struct {
 	CachedTokens     int64 `json:"cached_tokens"`
 	CacheWriteTokens int64 `json:"cache_write_tokens"`
 	OutputTokens     int64 `json:"output_tokens"`
+	// Estimated is the number of calls whose tokens Sluice had to count itself.
+	Estimated int64 `json:"estimated"`
 	// Cost is in billionths of the currency.
 	Cost int64 `json:"-"`
 }
 
 // countColumns are the ledger's columns for the fields of Counts, in order.
-const countColumns = "requests, failed, refused, input_tokens, cached_tokens, cache_write_tokens, output_tokens, cost_billionths"
+const countColumns = "requests, failed, refused, input_tokens, cached_tokens, cache_write_tokens, output_tokens, estimated, cost_billionths"
 
-func (c *Counts) fields() [8]*int64 {
-	return [...]*int64{&c.Requests, &c.Failed, &c.Refused, &c.InputTokens, &c.CachedTokens, &c.CacheWriteTokens, &c.OutputTokens, &c.Cost}
+func (c *Counts) fields() [9]*int64 {
+	return [...]*int64{&c.Requests, &c.Failed, &c.Refused, &c.InputTokens, &c.CachedTokens, &c.CacheWriteTokens, &c.OutputTokens, &c.Estimated, &c.Cost}
 }
 
 // add stops at the largest number, so that an absurd figure from a provider
@@ -38,6 +40,7 @@ func (c *Counts) add(more *Counts) {
 	addUpToMax(&c.CachedTokens, more.CachedTokens)
 	addUpToMax(&c.CacheWriteTokens, more.CacheWriteTokens)
 	addUpToMax(&c.OutputTokens, more.OutputTokens)
+	addUpToMax(&c.Estimated, more.Estimated)
 	addUpToMax(&c.Cost, more.Cost)
 }
 
@@ -69,7 +72,7 @@ func ruleCounts(r *observe.Record, verdict *observe.Verdict) Counts {
 	if verdict.Metered {
 		counts = tokenCounts(verdict.Tokens)
 	}
-	if r.Outcome.Admitted() {
+	if r.Outcome.Admitted() || r.RefusedLate {
 		counts.Requests = verdict.Requests
 	} else if !verdict.Outcome.Admitted() && !r.AfterTheFact {
 		counts.Refused = 1
@@ -81,5 +84,18 @@ func ruleCounts(r *observe.Record, verdict *observe.Verdict) Counts {
 }
 
 func tokenCounts(tokens observe.Tokens) Counts {
-	return Counts{InputTokens: tokens.Input, CachedTokens: tokens.Cached, OutputTokens: tokens.Output}
+	return Counts{
+		InputTokens:  tokens.Input,
+		CachedTokens: tokens.Cached,
+		OutputTokens: tokens.Output,
+		Estimated:    oneIf(tokens.Estimated),
+	}
+}
+
+// oneIf returns a flag as it is counted and stored.
+func oneIf(flag bool) int64 {
+	if flag {
+		return 1
+	}
+	return 0
 }

@@ -46,7 +46,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 				cells = appendNumbers(cells, row.start(dimension))
 			}
 		}
-		cells = appendNumbers(cells, row.Requests, row.Failed, row.Refused, row.InputTokens, row.CachedTokens, row.CacheWriteTokens, row.OutputTokens)
+		cells = appendNumbers(cells, row.Requests, row.Failed, row.Refused, row.InputTokens, row.CachedTokens, row.CacheWriteTokens, row.OutputTokens, row.Estimated)
 		cells = append(cells, row.Amount)
 		if hasPeriods {
 			cells = appendNumbers(cells, row.From, row.To)

@@ -28,9 +28,9 @@ func TestDataOfEveryVersionOpens(t *testing.T) {
 		g.record(8, admitted("globex", noon))
 
 		report := g.wantRequests("by=tenant,plan,model,target,hour", "////2024-03-10 13:00=8 big/pro/small/provider/2024-03-10 13:00=7")
-		assert.Equal(t, "counts", report.Rows[1].Counts, Counts{Requests: 7, InputTokens: 70, CachedTokens: 140, OutputTokens: 210})
+		assert.Equal(t, "counts", report.Rows[1].Counts, Counts{Requests: 7, InputTokens: 70, CachedTokens: 140, OutputTokens: 210, Estimated: 7})
 		g.wantRequests("period=previous&client=acme&rule=api", "acme=7")
-		assert.Equal(t, "refusals", g.text(`SELECT count || ' ' || request_ids FROM sluice_refusals`), "3 folded delivered spooled ")
+		assert.Equal(t, "refusals", g.text(`SELECT count || ' ' || request_ids FROM sluice_refusals WHERE degraded = 1`), "3 folded delivered spooled ")
 	}
 }
 
@@ -40,10 +40,11 @@ func writeFixture(t *testing.T, dir string) {
 	cut := func(requests int, id string) {
 		refusal := refused("", noon, "203.0.113.7")
 		refusal.RequestID = id
+		refusal.Degraded = true
 		g.record(1, refusal)
 		call := admitted("acme", noon)
 		call.Tenant, call.Plan, call.Model, call.Target, call.BillingDay = "big", "pro", "small", "provider", 17
-		call.Tokens = observe.Tokens{Input: 10, Cached: 20, Output: 30}
+		call.Tokens = observe.Tokens{Input: 10, Cached: 20, Output: 30, Estimated: true}
 		g.record(requests, call)
 		g.cut()
 	}

@@ -125,7 +125,7 @@ func writeUsage(ctx context.Context, tx *database.Tx, activities []*activity) er
 			days.addUsage(u)
 		}
 		for _, u := range slices.Concat(a.usage.rows, days.usage.rows) {
-			row := append(make([]any, 0, 16), u.day, u.hour, u.rule, a.id, u.tenant, u.plan, u.model, u.target)
+			row := append(make([]any, 0, 17), u.day, u.hour, u.rule, a.id, u.tenant, u.plan, u.model, u.target)
 			for _, count := range u.counts.fields() {
 				row = append(row, *count)
 			}
@@ -159,7 +159,9 @@ func writeHours(ctx context.Context, tx *database.Tx, activities []*activity) er
 func writeBillingDays(ctx context.Context, tx *database.Tx, activities []*activity) error {
 	var rows [][]any
 	for _, a := range activities {
-		rows = append(rows, []any{a.id, max(a.billingDay, 1), a.seen})
+		if a.billingDay != 0 {
+			rows = append(rows, []any{a.id, a.billingDay, a.seen})
+		}
 	}
 	// A batch that waited in a spool must not undo a newer one.
 	return tx.InsertAll(ctx, "sluice_billing_days AS kept (client, billing_day, seen)", rows, `
@@ -172,14 +174,14 @@ func writeRefusals(ctx context.Context, tx *database.Tx, activities []*activity)
 	for _, a := range activities {
 		for _, r := range a.refusals.rows {
 			rows = append(rows, []any{
-				r.minute, a.id, r.tenant, r.address, r.rule, r.limit, r.status, r.code,
+				r.minute, a.id, r.tenant, r.address, r.rule, r.limit, r.status, r.code, oneIf(r.degraded),
 				r.first, r.last, r.count, r.idsKept, string(r.ids),
 			})
 		}
 	}
 	// Instances keep ids independently, so a row may end up with some more than are shown.
 	hasRoom := fmt.Sprintf("kept.ids_kept < %d", maxRequestIDs)
-	const key = "minute, client, tenant, address, rule, limit_name, status, code"
+	const key = "minute, client, tenant, address, rule, limit_name, status, code, degraded"
 	return tx.InsertAll(ctx, "sluice_refusal_log AS kept ("+key+", first_time, last_time, count, ids_kept, request_ids)", rows, `
 		ON CONFLICT (`+key+`) DO UPDATE SET `+keepSmaller("first_time")+`, `+keepLarger("last_time")+`,
 		count = kept.count + excluded.count,

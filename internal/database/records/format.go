@@ -77,7 +77,7 @@ func (e *encoder) usage(u *usage) {
 }
 
 func (e *encoder) refusal(r *refusal) {
-	e.numbers(itemRefusal, r.minute, r.first-r.minute, r.last-r.minute, r.count, int64(r.status), int64(r.idsKept))
+	e.numbers(itemRefusal, r.minute, r.first-r.minute, r.last-r.minute, r.count, int64(r.status), int64(r.idsKept), oneIf(r.degraded))
 	e.texts(r.tenant, r.address, r.rule, r.limit, r.code, string(r.ids))
 }
 
@@ -170,6 +170,7 @@ func (d *decoder) refusal() (r refusal) {
 	r.count = d.number()
 	r.status = int(d.number())
 	r.idsKept = int(d.number())
+	r.degraded = d.number() != 0
 	r.tenant, r.address, r.rule, r.limit, r.code = d.text(), d.text(), d.text(), d.text(), d.text()
 	r.ids = []byte(d.text())
 	return r

@@ -52,11 +52,13 @@ type Refusal struct {
 	Client   string `json:"client"`
 	Tenant   string `json:"tenant"`
 	// Address is empty if it is not known, or if the row stands for many.
-	Address    string   `json:"address"`
-	Rule       string   `json:"rule"`
-	Limit      string   `json:"limit"`
-	Status     int      `json:"status"`
-	Code       string   `json:"code"`
+	Address string `json:"address"`
+	Rule    string `json:"rule"`
+	Limit   string `json:"limit"`
+	Status  int    `json:"status"`
+	Code    string `json:"code"`
+	// Degraded says that the shared store did not answer, so a failure mode decided.
+	Degraded   bool     `json:"degraded"`
 	RequestIDs []string `json:"request_ids"`
 	Count      int64    `json:"count"`
 }
@@ -135,6 +137,9 @@ func (r *Recorder) Refusals(ctx context.Context, q RefusalQuery) (*Refusals, err
 			"its first %d ids, so the request may still have been refused. Search by client and time.", maxRequestIDs)
 	case q.Address.IsValid():
 		found.Note = "No refusal that is kept has this address. During a flood from many addresses, some are kept without theirs."
+	case q.Client != nil && *q.Client != "":
+		found.Note = "No refusal that is kept names this client. Instance rules and blocked addresses refuse " +
+			"before the client is known, as does a wrong API key. Search by address too."
 	}
 	return found, nil
 }
@@ -163,10 +168,10 @@ func searchRefusals(ctx context.Context, tx *database.Tx, q RefusalQuery, during
 	var row Refusal
 	var ids string
 	query := fmt.Sprintf(`
-		SELECT first_time, last_time, client, tenant, address, rule, limit_name, status, code, count, request_ids
+		SELECT first_time, last_time, client, tenant, address, rule, limit_name, status, code, degraded, count, request_ids
 		FROM sluice_refusal_log WHERE %s
-		ORDER BY minute DESC, first_time DESC, client, address, rule, limit_name LIMIT %d`, where.String(), limit)
-	targets := []any{&row.Time, &row.LastTime, &row.Client, &row.Tenant, &row.Address, &row.Rule, &row.Limit, &row.Status, &row.Code, &row.Count, &ids}
+		ORDER BY minute DESC, first_time DESC, client, address, rule, limit_name, degraded LIMIT %d`, where.String(), limit)
+	targets := []any{&row.Time, &row.LastTime, &row.Client, &row.Tenant, &row.Address, &row.Rule, &row.Limit, &row.Status, &row.Code, &row.Degraded, &row.Count, &ids}
 	err := tx.Each(ctx, query, where.args, targets, func() error {
 		kept := strings.Split(ids, " ")
 		kept = kept[:len(kept)-1] // the last id is followed by a space too

@@ -27,7 +27,7 @@ func testRefusalsMerge(t *testing.T, place database.Options) {
 	}
 	assert.Equal(t, "JSON", string(assert.Must(json.Marshal(first.search("client=acme").Refusals))),
 		`[{"time":1710072000,"last_time":1710072039,"client":"acme","tenant":"","address":"203.0.113.7","rule":"api","limit":"60s",`+
-			`"status":429,"code":"RATE_LIMIT_EXCEEDED","request_ids":["id0","id1","id2","id3","id4","id5","id6","id7","id8","id9",`+
+			`"status":429,"code":"RATE_LIMIT_EXCEEDED","degraded":false,"request_ids":["id0","id1","id2","id3","id4","id5","id6","id7","id8","id9",`+
 			`"id10","id11","id12","id13","id14","id15"],"count":40}]`)
 
 	for _, id := range []string{"id0", "id15"} {

@@ -52,7 +52,7 @@ func testCounting(t *testing.T, place database.Options) {
 	assert.Equal(t, "JSON", string(assert.Must(json.Marshal(g.report("by=client,model")))), fmt.Sprintf(
 		`{"from":1709251200,"to":1711929600,"timezone":"UTC","currency":"USD","shared":%t,"complete":true,"by":["client","model"],`+
 			`"rows":[{"client":"acme","model":"","requests":3,"failed":1,"refused":4,"input_tokens":20,"cached_tokens":40,`+
-			`"cache_write_tokens":0,"output_tokens":67,"cost":"0"}]}`, place.URL != ""))
+			`"cache_write_tokens":0,"output_tokens":67,"estimated":0,"cost":"0"}]}`, place.URL != ""))
 }
 
 func testDimensions(t *testing.T, place database.Options) {
@@ -125,6 +125,7 @@ func testBillingPeriods(t *testing.T, place database.Options) {
 
 	// The latest request decides, whichever arrives last.
 	moved := admitted("mid", "2024-03-18T00:00:00Z")
+	moved.BillingDay = 1
 	g.record(1, moved)
 	g.flush()
 	late := newRig(t, place, "UTC")
@@ -135,6 +136,45 @@ func testBillingPeriods(t *testing.T, place database.Options) {
 
 	listed := assert.Must(g.Report(t.Context(), ReportQuery{By: []string{ByClient}, Period: Current, Now: g.now, BillingDays: map[string]int{"first": 2}}))
 	assert.Equal(t, "with a day from the policy", g.requestsIn(listed), "first=64 last=112 mid=97")
+}
+
+func testKnownBillingDayStays(t *testing.T, place database.Options) {
+	g := newRig(t, place, "UTC")
+	withDay := admitted("acme", "2024-03-10T00:00:00Z")
+	withDay.BillingDay = 17
+	without := admitted("acme", "2024-03-18T00:00:00Z")
+	g.record(2, without)
+	g.record(1, withDay)
+	g.record(2, without)
+	g.wantRequests("period=current", "acme=4")
+
+	other := newRig(t, place, "UTC")
+	other.record(4, without)
+	other.wantRequests("period=current", "acme=8")
+}
+
+func testMarks(t *testing.T, place database.Options) {
+	g := newRig(t, place, "UTC")
+	call := admitted("acme", noon)
+	call.NoteTokens("api", observe.Tokens{Input: 5, Estimated: true})
+	g.record(2, call)
+	late := admitted("acme", noon)
+	late.Outcome, late.RefusedLate, late.Status, late.Code = observe.Refused, true, 429, "QUEUE_FULL"
+	g.record(1, late)
+	assert.Equal(t, "total", g.report("").Rows[0].Counts, Counts{Requests: 2, Refused: 1, InputTokens: 10, Estimated: 2})
+	assert.Equal(t, "charged", g.report("rule=api").Rows[0].Counts, Counts{Requests: 3, InputTokens: 10, Estimated: 2})
+	assert.Equal(t, "code", g.search("client=acme").Refusals[0].Code, "QUEUE_FULL")
+
+	refusal := refused("globex", noon, "203.0.113.7")
+	g.record(1, refusal)
+	refusal.Degraded = true
+	g.record(2, refusal)
+	var rows []string
+	for _, row := range g.search("client=globex").Refusals {
+		rows = append(rows, fmt.Sprint(row.Degraded, row.Count))
+	}
+	assert.Equal(t, "degraded", strings.Join(rows, ", "), "false 1, true 2")
+	assert.Equal(t, "a hint for a client without rows", strings.Contains(g.search("client=initech").Note, "by address"), true)
 }
 
 func testHostileValues(t *testing.T, place database.Options) {
@@ -234,9 +274,9 @@ func TestCSVKeepsNamesAsText(t *testing.T) {
 	}
 	var out strings.Builder
 	assert.NoError(t, report.WriteCSV(&out))
-	want := "client,day,requests,failed,refused,input_tokens,cached_tokens,cache_write_tokens,output_tokens,cost,date\n"
+	want := "client,day,requests,failed,refused,input_tokens,cached_tokens,cache_write_tokens,output_tokens,estimated,cost,date\n"
 	for _, cell := range []string{"'=1+1", "' @a", "'-2", "a;'+b", `"a,""b"""`, "gpt-4"} {
-		want += cell + ",1709247600,9,0,0,0,0,0,0,0.000327,2024-03-01\n"
+		want += cell + ",1709247600,9,0,0,0,0,0,0,0,0.000327,2024-03-01\n"
 	}
 	assert.Equal(t, "CSV", out.String(), want)
 }

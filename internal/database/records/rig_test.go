@@ -28,6 +28,8 @@ func TestBothDatabases(t *testing.T) {
 			"ranges":                           testRanges,
 			"a change of time zone":            testZoneChange,
 			"billing periods":                  testBillingPeriods,
+			"a request without a billing day":  testKnownBillingDayStays,
+			"estimated, late and degraded":     testMarks,
 			"any text and any number":          testHostileValues,
 			"invented models":                  testInventedModels,
 			"roll-up and expiry":               testRollUp,

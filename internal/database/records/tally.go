@@ -81,7 +81,9 @@ func (t *tally) add(r *observe.Record) {
 	defer shard.mu.Unlock()
 
 	client := shard.change(id)
-	if began := r.Began.UnixMilli(); began >= client.seen {
+	began := r.Began.UnixMilli()
+	client.lastRequest = max(client.lastRequest, began)
+	if r.BillingDay != 0 && began >= client.seen {
 		client.billingDay = r.BillingDay
 		client.seen = began
 	}
@@ -155,7 +157,7 @@ func (t *tally) forgetIdle(now time.Time) {
 		shard := &t.shards[i]
 		shard.mu.Lock()
 		for id, client := range shard.clients {
-			if !client.changed && client.seen < minuteAgo && client.modelsHour < thisHour {
+			if !client.changed && client.lastRequest < minuteAgo && client.modelsHour < thisHour {
 				delete(shard.clients, id)
 			}
 		}

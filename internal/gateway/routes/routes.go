@@ -62,9 +62,11 @@ func (t *Table) Forward(w http.ResponseWriter, r *http.Request, a *rules.Admissi
 	choice, err := t.chooser.Choose(r)
 	switch {
 	case err != nil:
+		httpreply.MarkRefused(w)
 		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The path is not valid.")
 	case choice.Kind == Nowhere:
 		a.Generation.SetCORS(w.Header(), r.Header)
+		httpreply.MarkRefused(w)
 		httpreply.WriteError(w, http.StatusNotFound, "NO_UPSTREAM", "No upstream serves this request.")
 	case choice.Kind == Upstreams:
 		t.upstreams.Forward(w, r, a, choice.Entry)

@@ -52,6 +52,7 @@ func explain(w http.ResponseWriter, r *http.Request, err error) bool {
 
 // refuse words an error as the API that was called would, so that its SDK can read it.
 func refuse(w http.ResponseWriter, r *http.Request, refusal *httpreply.Refusal) {
+	httpreply.MarkRefused(w)
 	if api := llmapi.Detect(r.Method, r.URL.Path); api != llmapi.None {
 		api.WriteError(w, refusal)
 		return

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/gateway/routes"
 	"github.com/sluice/sluice/internal/gateway/upstreams"
+	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
@@ -35,13 +36,13 @@ type reloadable struct {
 	enforcer *rules.Enforcer
 }
 
-func openGateway(t *testing.T, policy string) reloadable {
+func openGateway(t *testing.T, policy string, sinks ...observe.Sink) reloadable {
 	log := slog.New(slog.DiscardHandler)
 	build := func(g *rules.Generation, previous rules.Routes) (rules.Routes, error) {
 		return routes.New(g, upstreams.Options{Transport: ownAPI{}, Log: log}, previous)
 	}
 	p := assert.Must(config.Parse("p.yaml", []byte(policy), config.Options{}))
-	return reloadable{t, assert.Must(rules.Open(t.Context(), p, rules.Options{Routes: build, Logger: log}))}
+	return reloadable{t, assert.Must(rules.Open(t.Context(), p, rules.Options{Routes: build, Logger: log, Sinks: sinks}))}
 }
 
 func (g reloadable) reload(policy string) {

@@ -111,6 +111,14 @@ func (t *Tally) Usage(prompt int64) Usage {
 	return u
 }
 
+// Estimated reports whether any of Usage is not the provider's final count.
+// Call it after Usage.
+func (t *Tally) Estimated() bool {
+	reported := t.report.usage(t.api)
+	onlyOpened := t.api == Messages && t.stream && !t.produced
+	return reported.Input+reported.Cached == 0 || t.text.Tokens() > 0 || onlyOpened
+}
+
 // IsUsageChunk reports whether an event of a Chat or Completions stream holds
 // usage and no choice: the one that Request.AskForUsage brings about.
 func IsUsageChunk(event sse.Event) bool {

@@ -41,6 +41,8 @@ type Call struct {
 	request *llmapi.Request // nil unless data is a valid request
 
 	charges []tokenCharge
+	// watched stands in for charges where the tokens are read and not charged.
+	watched []tokenCharge
 	prompt  int64 // the estimate of the input, once the call is passed on
 }
 

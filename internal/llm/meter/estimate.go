@@ -73,19 +73,52 @@ func (c *Call) addCharge(index int, requests engine.Charge, o *Options) {
 	if maxInput == noLimit && maxOutput == noLimit {
 		return
 	}
-	charge := tokenCharge{index: index, requests: requests, options: o, maxInput: maxInput}
+	charge, readable := c.newCharge(o, maxOutput)
+	if !readable {
+		return
+	}
+	charge.index = index
+	charge.requests = requests
+	charge.maxInput = maxInput
+	c.charges = append(c.charges, charge)
+}
+
+// Watch has Serve note the call's tokens even if no limit is charged for them.
+// It must follow Price.
+func (c *Call) Watch(options []*Options) {
+	if len(c.charges) > 0 {
+		return
+	}
+	for _, o := range options {
+		if charge, readable := c.newCharge(o, noLimit); readable {
+			c.watched = append(c.watched, charge)
+		}
+	}
+}
+
+// readers returns all for which the reply's tokens are read.
+func (c *Call) readers() []tokenCharge {
+	if len(c.charges) > 0 {
+		return c.charges
+	}
+	return c.watched
+}
+
+// newCharge says how the options read this call's tokens, if they can.
+func (c *Call) newCharge(o *Options, maxOutput int64) (charge tokenCharge, readable bool) {
+	charge.options = o
 	api := o.apiOf(c.endpoint)
 	switch {
 	case api == llmapi.Custom:
 		charge.costInHeader = true
 		charge.output = max(o.DefaultOutput, 1)
 	case api == llmapi.None || c.request == nil:
-		return
+		return charge, false
 	default:
 		charge.background = c.request.Background
 		charge.output = c.expectedOutput(o, maxOutput)
 	}
-	c.charges = append(c.charges, charge)
+	return charge, true
 }
 
 // expectedOutput returns the weighted output to reserve under limits that hold

@@ -54,7 +54,7 @@ func (c *Call) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 	// A client that has the whole reply must find it charged on its next call.
 	// But a cost in a trailer comes after the last byte.
 	out.onLast = settle
-	if slices.ContainsFunc(c.charges, func(t tokenCharge) bool { return t.costInHeader }) {
+	if slices.ContainsFunc(c.readers(), func(t tokenCharge) bool { return t.costInHeader }) {
 		out.onLast = func() {}
 	}
 
@@ -72,7 +72,7 @@ func (c *Call) forwardMetered(r *http.Request, out *reply) *http.Request {
 	readsReply := false
 	mayAskForUsage := true
 	enforced := false
-	for _, charge := range c.charges {
+	for _, charge := range c.readers() {
 		if !charge.costInHeader {
 			readsReply = true
 			mayAskForUsage = mayAskForUsage && charge.options.StreamUsage

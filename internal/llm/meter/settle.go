@@ -11,18 +11,32 @@ import (
 // or the client has abandoned it. It notes the tokens in record.
 func (c *Call) actual(out *reply, abandoned bool, record *observe.Record) []engine.Charge {
 	usage, known := c.usage(out, abandoned)
+	inBody := usage.Tokens()
+	inBody.Estimated = usage != llmapi.Usage{} && (out.tally == nil || out.tally.Estimated())
+
+	used := func(charge tokenCharge) observe.Tokens {
+		switch {
+		case record.FromCache:
+			return observe.Tokens{}
+		case charge.costInHeader:
+			return charge.statedCost(out, abandoned)
+		}
+		return inBody
+	}
+	for _, charge := range c.watched {
+		record.Tokens = used(charge)
+	}
+
 	charges := make([]engine.Charge, len(c.charges))
 	for i, charge := range c.charges {
-		var used llmapi.Usage
+		tokens := used(charge)
 		var spent price.Price
 		switch {
 		case record.FromCache:
 			// No provider was called, so it is free.
 		case charge.costInHeader:
-			spent.Output = charge.statedCost(out, abandoned)
-			used.Output = spent.Output
+			spent.Output = tokens.Output
 		default:
-			used = usage
 			spent = charge.options.Pricer.Of(c.Model, usage)
 			outputStillToCome := charge.background && out.succeeded() && spent.Output == 0
 			if !known || outputStillToCome {
@@ -31,19 +45,19 @@ func (c *Call) actual(out *reply, abandoned bool, record *observe.Record) []engi
 		}
 		charges[i] = charge.requests
 		charges[i].Cost = spent.Spent(charge.requests.Cost)
-		record.NoteTokens(charge.requests.Limiter.Name(), used.Tokens())
+		record.NoteTokens(charge.requests.Limiter.Name(), tokens)
 	}
 	return charges
 }
 
-// statedCost returns the cost in the reply's header. A call that ran and states
-// none costs what was reserved.
-func (t tokenCharge) statedCost(out *reply, abandoned bool) int64 {
+// statedCost returns the cost in the reply's header, as output. A call that ran
+// and states none costs what was reserved.
+func (t tokenCharge) statedCost(out *reply, abandoned bool) observe.Tokens {
 	cost, stated := t.options.reportedCost(out.Header())
 	if !stated && (abandoned || out.succeeded()) {
-		return t.output
+		return observe.Tokens{Output: t.output, Estimated: true}
 	}
-	return cost
+	return observe.Tokens{Output: cost}
 }
 
 // usage returns what the reply shows was used, and whether it could be read.

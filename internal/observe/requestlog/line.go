@@ -38,6 +38,7 @@ type line struct {
 	InputTokens  int64  `json:"input_tokens,omitempty"`
 	CachedTokens int64  `json:"cached_tokens,omitempty"`
 	OutputTokens int64  `json:"output_tokens,omitempty"`
+	Estimated    bool   `json:"estimated,omitempty"`
 
 	DecisionMS float64 `json:"decision_ms"`
 	QueueMS    float64 `json:"queue_ms,omitempty"`
@@ -74,6 +75,7 @@ func encode(r *observe.Record) []byte {
 		InputTokens:  r.Tokens.Input,
 		CachedTokens: r.Tokens.Cached,
 		OutputTokens: r.Tokens.Output,
+		Estimated:    r.Tokens.Estimated,
 
 		DecisionMS: milliseconds(r.Deciding),
 		QueueMS:    milliseconds(r.Queued),

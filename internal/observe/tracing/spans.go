@@ -113,6 +113,9 @@ func describeUpstream(span trace.Span, r *observe.Record) {
 			attribute.Int64("gen_ai.usage.output_tokens", r.Tokens.Output),
 		)
 	}
+	if r.Tokens.Estimated {
+		span.SetAttributes(attribute.Bool("sluice.estimated", true))
+	}
 	describeReply(span, r)
 	if r.Status == 0 {
 		span.SetStatus(codes.Error, "the reply did not reach its end")

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"context"
+	"slices"
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
@@ -24,9 +25,13 @@ type Cost struct {
 // Tokens are a model's tokens, before any weights.
 type Tokens struct{ Input, Output int64 }
 
-// statedTokens are tokens that a rule was charged after the fact.
+func (t *Tokens) usage() llmapi.Usage {
+	return llmapi.Usage{Input: min(t.Input, algorithm.MaxCost), Output: min(t.Output, algorithm.MaxCost)}
+}
+
+// statedTokens are tokens that the caller stated, kept for the Record.
 type statedTokens struct {
-	rule  string
+	rule  string // empty if no rule was charged for them
 	usage llmapi.Usage
 }
 
@@ -37,24 +42,49 @@ func (a *Admission) price(ctx context.Context) {
 	case a.meter != nil:
 		a.priceMetered(ctx)
 	case a.Request.Cost != nil:
-		stated := a.readAmount(*a.Request.Cost)
+		stated := a.readAmount(*a.Request.Cost, a.Shared.enforces)
 		for i, hit := range a.Shared.Hits {
 			a.Shared.Charges[i].Cost = a.statedCost(hit.Rule, stated)
 		}
+		if len(a.statedTokens) == 0 {
+			a.noteUnchargedTokens(stated)
+		}
+	}
+}
+
+// noteUnchargedTokens keeps the stated tokens of a client that no metering rule limits.
+func (a *Admission) noteUnchargedTokens(stated Cost) {
+	if stated.Tokens == nil && a.Request.Cost.Amount == nil {
+		return
+	}
+	watching := a.watchingTokens()
+	if len(watching) == 0 {
+		return
+	}
+	// An amount that no limit has taken as requests means what it does for other plans.
+	if len(a.Shared.Hits) == 0 {
+		stated = a.readAmount(*a.Request.Cost, func(such func(algorithm.Spec) bool) bool {
+			return slices.ContainsFunc(watching, func(rule *Rule) bool {
+				return !rule.Config.Shadow && slices.ContainsFunc(rule.Config.AllLimits(), such)
+			})
+		})
+	}
+	if stated.Tokens != nil {
+		a.statedTokens = append(a.statedTokens, statedTokens{usage: stated.Tokens.usage()})
 	}
 }
 
 // readAmount turns Amount into requests or tokens. It is input, unless only
 // output is limited.
-func (a *Admission) readAmount(stated Cost) Cost {
+func (a *Admission) readAmount(stated Cost, hasLimit func(such func(algorithm.Spec) bool) bool) Cost {
 	if stated.Amount == nil {
 		return stated
 	}
 	amount := *stated.Amount
-	limitsInput := a.Shared.enforces(func(limit algorithm.Spec) bool {
+	limitsInput := hasLimit(func(limit algorithm.Spec) bool {
 		return limit.Unit == algorithm.InputTokens || limit.Unit == algorithm.Tokens
 	})
-	limitsOutput := a.Shared.enforces(func(limit algorithm.Spec) bool { return limit.Unit == algorithm.OutputTokens })
+	limitsOutput := hasLimit(func(limit algorithm.Spec) bool { return limit.Unit == algorithm.OutputTokens })
 	switch {
 	case !limitsInput && !limitsOutput:
 		return Cost{Requests: stated.Amount}
@@ -82,12 +112,7 @@ func (a *Admission) statedCost(rule *Rule, stated Cost) engine.Cost {
 	if stated.Tokens == nil {
 		return requests.WhileTokensLeft()
 	}
-	usage := llmapi.Usage{
-		Input:  min(stated.Tokens.Input, algorithm.MaxCost),
-		Output: min(stated.Tokens.Output, algorithm.MaxCost),
-	}
-	if afterTheFact {
-		a.statedTokens = append(a.statedTokens, statedTokens{rule: rule.Name, usage: usage})
-	}
+	usage := stated.Tokens.usage()
+	a.statedTokens = append(a.statedTokens, statedTokens{rule: rule.Name, usage: usage})
 	return rule.meter.Pricer.Of(a.Request.Model, usage).Spent(requests)
 }

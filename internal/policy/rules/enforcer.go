@@ -38,6 +38,9 @@ type Options struct {
 	Tracer observe.Tracer
 	// RequestIDs gives each request an id, as the request log and traces also do.
 	RequestIDs bool
+	// AllTokens puts a call's tokens in its Record wherever a matched rule meters,
+	// even if no token limit applies to this client.
+	AllTokens bool
 	// OnLookup hears of each use of the key lookup.
 	OnLookup func(observe.Lookup)
 	// Identify is a Go program's own way to recognise a client.

@@ -64,6 +64,28 @@ func (a *Admission) priceMetered(ctx context.Context) {
 		options[i] = hit.Rule.meter
 	}
 	a.meter.Price(ctx, a.Shared.Charges, options)
+
+	var watching []*meter.Options
+	for _, rule := range a.watchingTokens() {
+		watching = append(watching, rule.meter)
+	}
+	a.meter.Watch(watching)
+}
+
+// watchingTokens returns the rules for whose sake the request's tokens are
+// recorded, whether or not they limit this client.
+func (a *Admission) watchingTokens() []*Rule {
+	g := a.Generation
+	if !g.enforcer.options.AllTokens {
+		return nil
+	}
+	var selected []*Rule
+	if named := a.Request.Named; named != nil {
+		selected = []*Rule{g.Rule(named.Rule)}
+	} else {
+		selected = slices.DeleteFunc(a.Matched(), func(rule *Rule) bool { return !a.FitsModel(rule) })
+	}
+	return slices.DeleteFunc(selected, func(rule *Rule) bool { return rule.meter == nil })
 }
 
 // Pass hands an admitted request to forward. For a call to a language model it

@@ -1,10 +1,12 @@
 package rules
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/observe"
 )
 
@@ -149,6 +151,11 @@ func (a *Admission) recordEnd(status int) {
 	if a.reply != nil {
 		record.Code = a.reply.RefusalCode()
 	}
+	if a.reply != nil && a.reply.Refused() {
+		record.RefusedLate = true
+		record.Status = a.reply.Status()
+		record.Outcome = lateOutcome(record.Status, record.Code)
+	}
 	if a.Refusal != nil {
 		record.Status = a.Refusal.Status
 		record.Code = a.Refusal.Code
@@ -157,6 +164,8 @@ func (a *Admission) recordEnd(status int) {
 		// It was admitted, but never served, so it got its charges back.
 		record.Outcome = observe.Rejected
 		record.Verdicts = record.Verdicts[:0]
+		// It left the queue before its turn.
+		record.Queued = min(record.Queued, record.Took-record.Deciding)
 	}
 	for i := range record.Verdicts {
 		verdict := &record.Verdicts[i]
@@ -170,4 +179,15 @@ func (a *Admission) recordEnd(status int) {
 	for _, sink := range a.Generation.sinks {
 		sink.Finished(record)
 	}
+}
+
+// lateOutcome is the outcome of a request that the gateway would not send on.
+func lateOutcome(status int, code string) observe.Outcome {
+	switch {
+	case status == http.StatusTooManyRequests || code == httpreply.CodeTooCostly:
+		return observe.Refused
+	case code == httpreply.CodeUnavailable:
+		return observe.Unavailable
+	}
+	return observe.Rejected
 }

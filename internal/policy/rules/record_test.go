@@ -15,23 +15,30 @@ import (
 	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/testkit/assert"
 )
 
 // journal keeps a line for each finished Record.
 type journal struct {
 	decided int
 	lines   []string
+	last    observe.Record
 }
 
 func (j *journal) Decided(*observe.Record) { j.decided++ }
 
 func (j *journal) Finished(r *observe.Record) {
+	j.last = *r
+	j.last.Verdicts = slices.Clone(r.Verdicts)
 	words := []string{r.Caller(), fmt.Sprint(r.Status), r.Code, r.Rule, r.Model}
 	for _, verdict := range r.Verdicts {
 		words = append(words, fmt.Sprintf("%s=%d", verdict.Rule, verdict.Requests))
 	}
-	if r.Tokens != (observe.Tokens{}) {
-		words = append(words, fmt.Sprint(r.Tokens))
+	if used := r.Tokens; used != (observe.Tokens{}) {
+		words = append(words, fmt.Sprintf("{%d %d %d}", used.Input, used.Output, used.Cached))
+	}
+	if r.Tokens.Estimated {
+		words = append(words, "estimated")
 	}
 	if r.Uncounted {
 		words = append(words, "uncounted")
@@ -101,6 +108,7 @@ func TestARequestThatLeftItsQueueIsNotRecordedAsAdmitted(t *testing.T) {
 		time.AfterFunc(time.Second, hangUp)
 		s.handler.ServeHTTP(httptest.NewRecorder(), newRequest("GET /").WithContext(ctx))
 		j.expect(t, "192.0.2.1 200 api=1 admitted", "192.0.2.1 503 REQUEST_CANCELLED")
+		assert.Equal(t, "time in the queue", j.last.Queued, time.Second)
 	})
 }
 

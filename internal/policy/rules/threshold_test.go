@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/observe"
+	"github.com/sluice/sluice/internal/policy/controls"
 	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
@@ -91,6 +92,17 @@ func TestARefusedRequestReportsAThresholdOfALoweredLimit(t *testing.T) {
 		s.reload(notifying + "rules: [{name: quota, key: client, limits: 1/d}]")
 		s.expect(429, "GET /", asEve)
 		events.expect(t, "eve/ 86400s 50% 1 of 1", "eve/ 86400s 100% 1 of 1")
+	})
+}
+
+func TestAThresholdFollowsAGrant(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var events thresholds
+		s := events.site(t, "rules: [{name: quota, key: client, limits: 2/d}]")
+		grant := &controls.Control{ID: "g", Kind: controls.Grant, Rule: "quota", Counted: "client:3:eve", Limit: "86400s", Amount: 4}
+		s.Controls().Apply(grant, time.Now())
+		s.admits(6, "GET /", asEve)
+		events.expect(t, "eve/ 86400s 50% 3 of 6", "eve/ 86400s 100% 6 of 6")
 	})
 }
 
