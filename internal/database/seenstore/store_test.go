@@ -17,10 +17,10 @@ func TestInstancesMergeWhatTheySaw(t *testing.T) {
 		db := databasetest.Open(t, create(t))
 		start := time.Now()
 		// Each call is another instance.
-		save := func(id, plan, key string, second time.Duration) {
+		save := func(id, plan, key string, second int) {
 			store := Open(db, seen.NewTable(), slog.Default())
 			verdicts := []observe.Verdict{{Rule: "api", Key: key}}
-			store.table.Decided(&observe.Record{Client: id, Tenant: "Big", Plan: plan, Began: start.Add(second * time.Second), Verdicts: verdicts})
+			store.table.Decided(&observe.Record{Client: id, Tenant: "Big", Plan: plan, Began: start.Add(time.Duration(second) * time.Second), Verdicts: verdicts})
 			assert.NoError(t, store.Save(t.Context()))
 		}
 		reader := Open(db, seen.NewTable(), slog.Default())

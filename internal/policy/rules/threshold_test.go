@@ -133,9 +133,9 @@ func TestThresholdsWaitForSettledUsage(t *testing.T) {
 
 		// A reset forgets what was reserved, too.
 		events.seen = nil
-		here.Current().ResetKey(t.Context(), "quota", rules.Key{"": "eve"})
+		assert.Equal(t, "the refusal of the reset", here.Current().ResetKey(t.Context(), "quota", rules.Key{"": "eve"}), nil)
 		before := here.begin()
-		here.Current().ResetKey(t.Context(), "quota", rules.Key{"": "eve"})
+		assert.Equal(t, "the refusal of the reset", here.Current().ResetKey(t.Context(), "quota", rules.Key{"": "eve"}), nil)
 		before(200)
 		here.begin()(200)
 		here.begin()(200)
