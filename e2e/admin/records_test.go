@@ -196,10 +196,6 @@ func TestSearchingRefusalsByKeyboard(t *testing.T) {
 	page.Press(kb.Enter)
 	page.WaitText("#refusals-view .status", "2 refusals from")
 	assert.Equal(t, "the client sought", browsertest.Eval[string](page, `document.querySelector("#refusals-view [name=client]").value`), hostileID)
-
-	page.Focus("#to-lookup")
-	page.Press(kb.Enter)
-	page.WaitText("#lookup", "Look up a client")
 }
 
 func TestTheViewsSayWhenRecordsAreOffOrIncomplete(t *testing.T) {

@@ -10,9 +10,11 @@ import (
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/database/controlstore"
+	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/httpdoor"
 	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/policy/seen"
 	"github.com/sluice/sluice/internal/testkit/databasetest"
 )
 
@@ -62,12 +64,15 @@ func newRig(t *testing.T, policy string) *rig {
 	g := &rig{}
 	log := slog.New(slog.DiscardHandler)
 	g.monitor = admin.NewMonitor(log)
-	if g.enforcer, err = rules.Open(t.Context(), p, rules.Options{Logger: log, Observer: g.monitor.Observer()}); err != nil {
+	clients := seen.NewTable()
+	options := rules.Options{Logger: log, Observer: g.monitor.Observer(), Sinks: []observe.Sink{g.monitor, clients}}
+	if g.enforcer, err = rules.Open(t.Context(), p, options); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = g.enforcer.Close() })
 	store := controlstore.Open(databasetest.Open(t, database.Options{}), g.enforcer.Controls(), controlstore.Options{Log: slog.Default()})
-	if g.admin, err = g.monitor.Handler(admin.Instance{Name: "web-1", Enforcer: g.enforcer, Controls: store, Draining: func() bool { return false }}); err != nil {
+	instance := admin.Instance{Name: "web-1", Enforcer: g.enforcer, Controls: store, Seen: clients, Draining: func() bool { return false }}
+	if g.admin, err = g.monitor.Handler(instance); err != nil {
 		t.Fatal(err)
 	}
 	g.gateway = httpdoor.Handler(g.enforcer, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
@@ -87,4 +92,11 @@ func (g *rig) send(n int, path string, headers ...string) (status int) {
 		status = w.Code
 	}
 	return status
+}
+
+// sendFrom makes one request to the gateway, as a caller without a key.
+func (g *rig) sendFrom(address, path string) {
+	r := httptest.NewRequest(http.MethodGet, path, nil)
+	r.RemoteAddr = address + ":1234"
+	g.gateway.ServeHTTP(httptest.NewRecorder(), r)
 }

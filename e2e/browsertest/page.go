@@ -99,13 +99,21 @@ func (p *Page) Do(statements string) {
 	Eval[bool](p, "{"+statements+"}; true")
 }
 
-// Wait returns once a JavaScript condition holds.
+// Wait returns once a JavaScript condition holds. The page may load again meanwhile.
 func (p *Page) Wait(condition string) {
 	p.t.Helper()
-	_, err := chromedp.Run(p.ctx, chromedp.Poll[bool]("Boolean("+condition+")",
-		chromedp.WithPollingInterval(50*time.Millisecond), chromedp.WithPollingTimeout(patience)))
-	if err != nil {
-		p.t.Fatalf("waiting for %s: %v; the page says:\n%s", condition, err, p.Text("body"))
+	const interval = 50 * time.Millisecond
+	deadline := time.Now().Add(patience)
+	for {
+		// The error of a page that is being replaced passes, so every error is tried again.
+		holds, err := chromedp.Run(p.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
+		if err == nil && holds {
+			return
+		}
+		if time.Now().After(deadline) {
+			p.t.Fatalf("gave up waiting for %s (error: %v); the page says:\n%s", condition, err, p.Text("body"))
+		}
+		time.Sleep(interval)
 	}
 }
 

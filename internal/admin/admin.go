@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/database/webhooks"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/internal/policy/seen"
 )
@@ -42,6 +43,7 @@ type handler struct {
 	Instance
 	operators operators
 	redis     bool // as at the start: a reload does not change the store
+	started   *config.Policy
 }
 
 // Handler serves the admin listener that the enforcer's policy describes. It
@@ -56,7 +58,7 @@ func (m *Monitor) Handler(instance Instance) (http.Handler, error) {
 	if instance.Seen == nil {
 		instance.Seen = seen.NewTable()
 	}
-	h := &handler{Monitor: m, Instance: instance, operators: operators, redis: policy.Store.URL.IsSet()}
+	h := &handler{Monitor: m, Instance: instance, operators: operators, started: policy, redis: policy.Store.URL.IsSet()}
 
 	routes, err := h.routes()
 	if err != nil {
@@ -89,6 +91,7 @@ func (h *handler) routes() ([]route, error) {
 		{http.MethodPost, "/v1/controls", writer, h.addControl},
 		{http.MethodDelete, "/v1/controls/{id}", writer, h.revokeControl},
 		{http.MethodGet, "/page/live", reader, h.live},
+		{http.MethodGet, "/page/store", reader, h.probeStore},
 	}
 	return append(api, page...), nil
 }

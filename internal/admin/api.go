@@ -148,15 +148,25 @@ func (u *Usage) addNote(sentence string) {
 }
 
 func (h *handler) topClients(w http.ResponseWriter, r *http.Request) {
-	n := defaultTop
-	if text := r.URL.Query().Get("n"); text != "" {
-		var err error
-		if n, err = strconv.Atoi(text); err != nil || n < 1 || n > maxTop {
-			httpreply.Invalidf(`"n" must be a whole number from 1 to %d.`, maxTop).Write(w)
-			return
-		}
+	n, refusal := topLength(r)
+	if refusal != nil {
+		refusal.Write(w)
+		return
 	}
 	writeJSON(w, h.top.top(n))
+}
+
+// topLength returns how many clients a request asks for in each list.
+func topLength(r *http.Request) (int, *httpreply.Refusal) {
+	text := r.URL.Query().Get("n")
+	if text == "" {
+		return defaultTop, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > maxTop {
+		return 0, httpreply.Invalidf(`"n" must be a whole number from 1 to %d.`, maxTop)
+	}
+	return n, nil
 }
 
 func (h *handler) policy(w http.ResponseWriter, _ *http.Request) {

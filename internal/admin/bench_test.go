@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/observe"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 )
@@ -17,9 +17,11 @@ func BenchmarkMonitor(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	for name, observer := range map[string]*sluice.Observer{"without": nil, "with": NewMonitor(slog.Default()).Observer()} {
+	monitor := NewMonitor(slog.Default())
+	monitored := rules.Options{Observer: monitor.Observer(), Sinks: []observe.Sink{monitor}}
+	for name, options := range map[string]rules.Options{"without": {}, "with": monitored} {
 		b.Run(name, func(b *testing.B) {
-			enforcer, err := rules.Open(b.Context(), p, rules.Options{Observer: observer})
+			enforcer, err := rules.Open(b.Context(), p, options)
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -27,15 +27,17 @@ type history struct {
 type reading struct {
 	at time.Time
 	metrics.Totals
+	unlimited int64
+	rejected  int64
 }
 
-func (h *history) add(totals metrics.Totals) {
+func (h *history) add(r *reading) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.readings) > int(historySpan/sampleEvery) {
 		h.readings = slices.Delete(h.readings, 0, 1)
 	}
-	h.readings = append(h.readings, &reading{at: time.Now(), Totals: totals})
+	h.readings = append(h.readings, r)
 }
 
 func (h *history) all() []*reading {
@@ -47,6 +49,10 @@ func (h *history) all() []*reading {
 // An interval is what happened between two readings.
 type interval struct {
 	counts
+	// Unlimited and Rejected are the requests that no limit judged, by whether they were admitted.
+	Unlimited int64 `json:"unlimited"`
+	Rejected  int64 `json:"rejected"`
+
 	End         int64    `json:"end"` // Unix milliseconds
 	Seconds     float64  `json:"seconds"`
 	P50         *float64 `json:"p50"`
@@ -58,6 +64,8 @@ type interval struct {
 func between(before, after *reading) interval {
 	return interval{
 		counts:      countsBetween(before.Requests, after.Requests),
+		Unlimited:   after.unlimited - before.unlimited,
+		Rejected:    after.rejected - before.rejected,
 		End:         after.at.UnixMilli(),
 		Seconds:     after.at.Sub(before.at).Seconds(),
 		P50:         quantile(0.5, before.Deciding, after.Deciding),

@@ -89,7 +89,7 @@ func newRig(t *testing.T, policy string) *rig {
 	log := slog.New(slog.NewTextHandler(g, nil))
 	g.monitor = NewMonitor(log)
 	clients := seen.NewTable()
-	if g.enforcer, err = rules.Open(t.Context(), p, rules.Options{Logger: log, Observer: g.monitor.Observer(), Sinks: []observe.Sink{clients}}); err != nil {
+	if g.enforcer, err = rules.Open(t.Context(), p, rules.Options{Logger: log, Observer: g.monitor.Observer(), Sinks: []observe.Sink{g.monitor, clients}}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = g.enforcer.Close() })

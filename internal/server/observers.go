@@ -26,7 +26,7 @@ func (s *Server) openObservers(ctx context.Context, options *rules.Options) {
 	}
 	if s.monitor != nil {
 		s.metrics = metrics.NewServer()
-		options.Sinks = append(options.Sinks, s.metrics)
+		options.Sinks = append(options.Sinks, s.monitor, s.metrics)
 		options.OnLookup = s.metrics.Lookup
 	}
 

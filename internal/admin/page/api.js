@@ -1,7 +1,7 @@
 // Calls to the admin listener. Paths are relative, so the page also works
 // behind a proxy that serves it under a prefix.
 
-/** A reply other than 200. */
+/** A reply that is not a success. */
 export class Refusal extends Error {
   /** @param {number} status @param {string} code @param {string} message */
   constructor(status, code, message) {
@@ -11,6 +11,8 @@ export class Refusal extends Error {
   }
 }
 
+/** @typedef {{method: "POST"|"DELETE", body?: object, idempotencyKey: string}} Write */
+
 const TOKEN = "sluice-admin-token";
 
 /** @param {string} token */
@@ -19,31 +21,41 @@ export const forgetToken = () => sessionStorage.removeItem(TOKEN);
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
 /**
- * Sends a GET, or a POST if there is a body. It throws a Refusal for any reply but a success.
+ * Sends a GET, unless there is a write. It throws a Refusal for any reply but a success.
  * @param {string} path
  * @param {AbortSignal} signal
- * @param {object} [body]
+ * @param {Write} [write]
  */
-export async function send(path, signal, body) {
-  const headers = new Headers(body && { "Content-Type": "application/json" });
+export async function send(path, signal, write) {
+  const headers = new Headers();
   // A header is a string of bytes, and the server compares them as UTF-8.
   const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(TOKEN) ?? ""));
   if (token) headers.set("Authorization", `Bearer ${token}`);
-  const reply = await fetch(path, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
+  if (write) {
+    headers.set("Content-Type", "application/json");
+    headers.set("Idempotency-Key", write.idempotencyKey);
+  }
+
+  const reply = await fetch(path, { method: write?.method, body: JSON.stringify(write?.body), headers, signal });
   if (reply.ok) return reply;
   const problem = await reply.json().catch(() => null);
   throw new Refusal(reply.status, problem?.error?.code ?? "", problem?.error?.message ?? `The server answered ${reply.status}.`);
 }
 
 /**
- * Sends a request that takes the server no time, and returns the decoded reply.
+ * Returns the decoded reply to a request, or why there is none. It does not throw.
+ * @template Reply
  * @param {string} path
- * @param {object} [body]
- * @returns {Promise<unknown>}
+ * @param {Write} [write]
+ * @returns {Promise<Reply|Error>}
  */
-export async function call(path, body) {
-  const reply = await send(path, AbortSignal.timeout(10_000), body);
-  return reply.json();
+export async function call(path, write) {
+  try {
+    const reply = await send(path, AbortSignal.timeout(30_000), write);
+    return await reply.json();
+  } catch (error) {
+    return /** @type {Error} */ (error);
+  }
 }
 
 /** Says why a request failed. @param {unknown} error */

@@ -1,68 +1,83 @@
 // The Live view: the last five minutes of this instance.
 
-import { lookUp, offerRules } from "./lookup.js";
-import { byId, count, duration, figure, limitName, make, patch, percent, rounded } from "./view.js";
+import { drawStore } from "./store.js";
+import { drawTop } from "./top.js";
+import { byId, count, duration, figure, make, patch, percent, pill, rounded, table, timeOfDay } from "./view.js";
 
 /** @typedef {Record<"allowed"|"delayed"|"refused"|"shadow_refused"|"unavailable"|"suspected", number>} Counts */
-/** @typedef {Counts & Record<"end"|"seconds"|"store_errors", number> & Record<"p50"|"p99"|"store_p99", number|null>} Interval */
-/** @typedef {Counts & {name: string, key: string[], limits: string, shadow: boolean, instance: boolean}} Rule */
-/** @typedef {{client: string, plan?: string, requests: number, refused: number, rule?: string, limit?: string}} Client */
+/**
+ * @typedef {Counts & Record<"unlimited"|"rejected"|"end"|"seconds"|"store_errors", number> &
+ *   Record<"p50"|"p99"|"store_p99", number|null>} Interval
+ */
+/**
+ * @typedef {object} RuleSettings
+ * @property {string} name
+ * @property {{name: string, secret: boolean}[]} key
+ * @property {{plan: string, limits: string}[]} tiers
+ * @property {number} overrides
+ * @property {Record<string, boolean>} windows The names of the limits that take a grant.
+ * @property {boolean} shadow
+ * @property {boolean} instance
+ */
+/** @typedef {Counts & RuleSettings} Rule */
 /**
  * @typedef {object} Live
  * @property {string} instance
+ * @property {{name: string, may_change: boolean}} operator
  * @property {boolean} draining
- * @property {boolean} reload_failed
+ * @property {{reloaded: number, reload_failed: boolean, needs_restart?: string[], has_lookup: boolean}} policy
  * @property {number} step Milliseconds between points.
  * @property {Interval[]} points
  * @property {Interval} recent The last ten seconds.
  * @property {Interval} whole All the points together.
  * @property {Rule[]} rules
- * @property {{busiest: Client[], most_refused: Client[]}} top
+ * @property {import("./top.js").Top} top
  * @property {{redis: boolean, breaker_open: boolean, on_failure: string, keys: number, evicted: number}} store
  */
 
-/** @param {Counts} c */
-const total = (c) => c.allowed + c.delayed + c.refused + c.unavailable;
+/** @param {Interval} i */
+const total = (i) => i.allowed + i.delayed + i.unlimited + i.refused + i.unavailable + i.rejected;
 
 /** @param {Live} live */
-function drawTiles({ recent, whole, rules }) {
+export function drawLive(live) {
+  const { reloaded } = live.policy;
+  const reload = reloaded ? ` · policy reloaded ${new Date(reloaded * 1000).toLocaleString("en-GB")}` : "";
+  byId("instance").textContent = `: ${live.instance}${reload}`;
+  const start = live.whole.end / 1000 - live.whole.seconds;
+  for (const label of document.querySelectorAll(".history-since")) label.textContent = `since ${timeOfDay(start)}`;
+  drawTiles(live);
+  drawStore(live);
+  drawCharts(live);
+  drawTop(live.top, live.rules);
+  drawRules(live.rules);
+}
+
+/** @param {Live} live */
+function drawTiles({ recent, rules }) {
   const requests = total(recent);
   byId("now-rate").textContent = rounded(requests && requests / recent.seconds);
   byId("now-refused").textContent = requests ? percent(recent.refused / requests) : "–";
   byId("now-latency").textContent = recent.p99 === null ? "–" : duration(recent.p99);
   byId("now-median").textContent = recent.p50 === null ? "last 10 seconds" : `median ${duration(recent.p50)}`;
   byId("now-suspected").textContent = count(rules.reduce((sum, rule) => sum + rule.suspected, 0));
-  for (const span of document.querySelectorAll(".span")) span.textContent = whole.seconds < 295 ? "since start" : "last 5 minutes";
-}
-
-/** @param {Live} live */
-function drawStore({ store, recent, whole }) {
-  let [tone, state] = ["good", "In memory"];
-  let detail = `${count(store.keys)} keys held · ${count(store.evicted)} evicted`;
-  if (store.redis) {
-    if (store.breaker_open) [tone, state] = ["bad", "Redis is down"];
-    else if (recent.store_errors > 0) [tone, state] = ["warn", "Redis has errors"];
-    else [tone, state] = recent.store_p99 === null ? ["soft", "Redis is idle"] : ["good", "Redis is well"];
-    const latency = recent.store_p99 === null ? "no recent calls" : `p99 ${duration(recent.store_p99)}`;
-    detail = `${latency} · ${count(whole.store_errors)} errors · ${count(store.keys)} local keys`;
-  }
-  Object.assign(byId("store-state"), { className: `figure tone-${tone}`, textContent: state });
-  byId("store-detail").textContent = detail;
 }
 
 /** @param {Live} live */
 function drawCharts({ points, step, whole }) {
   // A young instance fills a one-minute chart from the right.
-  const missing = Math.max(60e3 / step - points.length, 0), first = points[0]?.end ?? whole.end + step;
-  const times = [...Array.from({ length: missing }, (_, i) => first - (missing - i) * step), ...points.map((p) => p.end)];
+  const missing = Math.max(60e3 / step - points.length, 0);
+  const first = points[0]?.end ?? whole.end + step;
+  const timesBefore = Array.from({ length: missing }, (_, i) => first - (missing - i) * step);
+  const shared = { times: [...timesBefore, ...points.map((p) => p.end)], height: 190, empty: "No traffic yet" };
   /** @param {string} name @param {Tone} tone @param {(p: Interval) => number|null} value @returns {Series} */
   const series = (name, tone, value) => ({ name, tone, values: [...Array(missing).fill(null), ...points.map(value)] });
-  const shared = { times, height: 190, empty: "No traffic yet" };
 
   const traffic = [series("Allowed", "good", (p) => p.allowed / p.seconds)];
+  if (whole.unlimited > 0) traffic.push(series("No limit", "soft", (p) => p.unlimited / p.seconds));
   if (whole.delayed > 0) traffic.push(series("Delayed", "accent", (p) => p.delayed / p.seconds));
   traffic.push(series("Refused", "bad", (p) => p.refused / p.seconds));
   if (whole.unavailable > 0) traffic.push(series("Store failed", "warn", (p) => p.unavailable / p.seconds));
+  if (whole.rejected > 0) traffic.push(series("Blocked or invalid", "shadow", (p) => p.rejected / p.seconds));
   sluiceChart.timeSeries(byId("traffic"), { ...shared, title: "Traffic", unit: "Requests a second", stacked: true, series: traffic });
   sluiceChart.timeSeries(byId("refusals"), {
     ...shared, title: "429 rate", unit: "Share of requests", format: percent,
@@ -75,48 +90,35 @@ function drawCharts({ points, step, whole }) {
   });
 }
 
+/** @param {Rule[]} rules */
+function drawRules(rules) {
+  /** @type {import("./view.js").Column<Rule>[]} */
+  const columns = [
+    { heading: "Rule", cell: ruleCell },
+    { heading: "Limits", cell: limitsCell },
+    { heading: "Allowed", number: true, cell: (rule) => figure(rule.allowed) },
+    { heading: "Delayed", number: true, cell: (rule) => figure(rule.delayed) },
+    { heading: "Refused", number: true, cell: (rule) => figure(rule.refused, "bad") },
+    { heading: "Would refuse", number: true, cell: (rule) => figure(rule.shadow_refused, "shadow") },
+    { heading: "Store failed", number: true, cell: (rule) => figure(rule.unavailable, "warn") },
+    { heading: "Suspected*", number: true, cell: (rule) => figure(rule.suspected, "warn") },
+  ];
+  patch(byId("rules"), [table(columns, rules)]);
+}
+
 /** @param {Rule} rule */
-function ruleRow(rule) {
-  const name = make("td", {}, rule.name);
-  if (rule.shadow) name.append(make("span", { className: "pill tone-shadow" }, "shadow"));
-  if (rule.instance) name.append(make("span", { className: "pill tone-soft" }, "per instance"));
-  name.append(make("small", {}, `${rule.key.join() === "global" ? "all together" : `by ${rule.key.join(", ")}`} · ${rule.limits}`));
-  const cells = [figure(rule.allowed), figure(rule.delayed), figure(rule.refused, "bad"),
-    figure(rule.shadow_refused, "shadow"), figure(rule.unavailable, "warn"), figure(rule.suspected, "warn")];
-  // A narrow screen shows each figure under its own heading.
-  const headings = document.querySelectorAll(".rules th.number");
-  cells.forEach((cell, i) => (cell.dataset.heading = headings[i].textContent ?? ""));
-  return make("tr", {}, name, ...cells);
+function ruleCell(rule) {
+  const cell = make("td", { className: "name" }, make("b", {}, rule.name));
+  if (rule.shadow) cell.append(pill("shadow", "shadow"));
+  if (rule.instance) cell.append(pill("soft", "per instance"));
+  const parts = rule.key.map((part) => part.name).join(", ");
+  cell.append(make("small", {}, parts === "global" ? "all together" : `by ${parts}`));
+  return cell;
 }
 
-/** @param {HTMLElement} body @param {Client[]} clients @param {(c: Client) => HTMLElement[]} cells */
-function drawClients(body, clients, cells) {
-  const focused = body.querySelector("button:focus")?.textContent;
-  patch(body, clients.map((c) => {
-    const button = make("button", { className: "client", title: `Look up ${c.client}`, value: c.rule ?? "" }, c.client);
-    const plan = c.plan ? make("span", { className: "pill tone-soft" }, c.plan) : "";
-    return make("tr", {}, make("td", {}, make("div", { className: "who" }, button, plan)), ...cells(c));
-  }));
-  // The keyboard stays with a client whose rank changes.
-  [...body.querySelectorAll("button")].find((button) => button.textContent === focused)?.focus({ preventScroll: true });
-  body.onclick = ({ target }) => target instanceof HTMLButtonElement && lookUp(target.textContent ?? "", target.value);
-}
-
-/** @param {Live} live */
-export function drawLive(live) {
-  byId("instance").textContent = `: ${live.instance}`;
-  drawTiles(live);
-  drawStore(live);
-  drawCharts(live);
-  patch(byId("rules"), live.rules.map(ruleRow));
-  drawClients(byId("most-refused"), live.top.most_refused, (c) => [
-    make("td", {}, c.rule ?? "", " ", make("span", { className: "hint" }, limitName(c.limit ?? ""))),
-    figure(c.refused, "bad"),
-    make("td", { className: "number" }, percent(c.refused / c.requests)),
-  ]);
-  drawClients(byId("busiest"), live.top.busiest, (c) => [
-    figure(c.requests),
-    figure(c.refused, "bad"),
-  ]);
-  offerRules(live.rules);
+/** @param {Rule} rule */
+function limitsCell({ tiers, overrides }) {
+  const lines = tiers.map(({ plan, limits }) => make("div", {}, plan && make("b", {}, `${plan}: `), limits));
+  if (overrides > 0) lines.push(make("div", {}, `and ${count(overrides)} with limits of their own`));
+  return make("td", { className: "name limits" }, ...lines);
 }

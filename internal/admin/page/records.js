@@ -67,6 +67,8 @@ export function nameCell(name, href) {
   return make("td", { className: "name" }, href ? make("a", { href }, text) : text);
 }
 
+export const localZone = new Intl.DateTimeFormat().resolvedOptions().timeZone;
+
 /** Returns a function that writes Unix seconds as 2024-03-01 14:03:07. @param {string} timeZone */
 export function clockIn(timeZone) {
   // Swedish dates are those of ISO 8601.

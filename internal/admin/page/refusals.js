@@ -27,7 +27,7 @@ export function showRefusals(parameters) {
 function draw(found, search) {
   const rows = found.refusals;
   const clock = clockIn(found.timezone);
-  byId("refusals-table").replaceChildren(table(columns(clock, search.request_id), rows));
+  byId("refusals-table").replaceChildren(refusalsTable(rows, clock, search.request_id));
   byId("refusals-none").textContent = found.note ?? "No refusal matches.";
 
   const more = byId("refusals-more");
@@ -42,20 +42,22 @@ function draw(found, search) {
 }
 
 /**
+ * @param {Row[]} rows
  * @param {(seconds: number) => string} clock
  * @param {string} soughtID
- * @returns {import("./view.js").Column<Row>[]}
  */
-function columns(clock, soughtID) {
-  return [
+export function refusalsTable(rows, clock, soughtID) {
+  /** @type {import("./view.js").Column<Row>[]} */
+  const columns = [
     { heading: "Time", cell: (row) => timeCell(row, clock) },
     { heading: "Client", cell: clientCell },
-    { heading: "Address", cell: (row) => nameCell(row.address || "–", row.address && addressOf("refusals", { address: row.address })) },
-    { heading: "Refused by", cell: (row) => make("td", { className: "name" }, row.rule || "–", make("small", {}, limitName(row.limit))) },
+    { heading: "Address", cell: (row) => nameCell(row.address || "–", row.address && addressOf("customer", { address: row.address })) },
+    { heading: "Refused by", cell: causeCell },
     { heading: "Reply", cell: (row) => make("td", {}, String(row.status), make("small", {}, row.code)) },
     { heading: "Count", number: true, cell: (row) => figure(row.count) },
     { heading: "Request id", cell: (row) => idsCell(row, soughtID) },
   ];
+  return table(columns, rows);
 }
 
 /** @param {Row} row @param {(seconds: number) => string} clock */
@@ -65,10 +67,17 @@ function timeCell(row, clock) {
   return cell;
 }
 
+/** Only a refusal by a limit names one. @param {Row} row */
+function causeCell({ rule, limit, code }) {
+  if (code === "BLOCKED") return make("td", {}, "A block");
+  if (code === "RATE_LIMITER_UNAVAILABLE") return make("td", { className: "name" }, "Store failed", make("small", {}, rule && `under ${rule}`));
+  return make("td", { className: "name" }, rule || "–", make("small", {}, limitName(limit)));
+}
+
 /** @param {Row} row */
 function clientCell({ client, tenant }) {
   if (!client) return make("td", { className: "tone-soft" }, "(unknown)");
-  const cell = nameCell(client, addressOf("refusals", { client }));
+  const cell = nameCell(client, addressOf("customer", { client }));
   if (tenant) cell.append(make("small", {}, tenant));
   return cell;
 }

@@ -177,7 +177,7 @@ function drawTable({ coverage: { rows, currency }, first, last }, choice) {
   /** @param {Row} row */
   const name = (row) => {
     if (row === sum) return nameCell("All");
-    return nameCell(nameOf(row, by), row.client && addressOf("usage", { ...choice, client: row.client }));
+    return nameCell(nameOf(row, by), row.client && addressOf("customer", { client: row.client }));
   };
   /** @param {Row} row */
   const refused = (row) => {

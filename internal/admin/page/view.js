@@ -27,7 +27,7 @@ export function patch(parent, children) {
   children.forEach((child, i) => {
     const old = parent.children[i];
     if (!old) parent.append(child);
-    else if (child instanceof HTMLTableRowElement) patch(old, [...child.children]);
+    else if (child.matches("table, thead, tbody, tr")) patch(old, [...child.children]);
     else if (!old.isEqualNode(child)) old.replaceWith(child);
   });
   while (parent.children.length > children.length) parent.lastElementChild?.remove();
@@ -64,6 +64,12 @@ export function duration(seconds) {
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
+
+/** Writes Unix seconds as 14:03:07, in the reader's zone. @param {number} seconds */
+export const timeOfDay = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
+
+/** @param {Tone} tone @param {string} text */
+export const pill = (tone, text) => make("span", { className: `pill tone-${tone}` }, text);
 
 /** A cell whose colour draws the eye only when it is not zero. @param {number} n @param {Tone} [tone] */
 export const figure = (n, tone) => make("td", { className: n && !tone ? "number" : `number tone-${n ? tone : "soft"}` }, count(n));
