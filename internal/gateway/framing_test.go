@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/testkit/assert"
+	"github.com/sluice/sluice/internal/testkit/httppath"
 )
 
 func TestDoubtfulRequestIsRefusedOrFramedAfresh(t *testing.T) {
@@ -16,10 +17,14 @@ func TestDoubtfulRequestIsRefusedOrFramedAfresh(t *testing.T) {
 		fmt.Fprint(w, r.Header["Content-Length"], r.TransferEncoding, string(body))
 	}), gateway.Options{})
 	const chunks = "\n\n2\n{}\n0\n\n"
+	withBoth := "[] [chunked]{}"
+	if httppath.IsFast() {
+		withBoth = "400"
+	}
 	for rest, want := range map[string]string{
 		"Content-Length: 002\n\n{}":                              "[2] []{}",
 		"Content-Length: 2\nContent-Length: 2\n\n{}":             "[2] []{}",
-		"Content-Length: 1\nTransfer-Encoding: chunked" + chunks: "[] [chunked]{}",
+		"Content-Length: 1\nTransfer-Encoding: chunked" + chunks: withBoth,
 		"Content-Length: 1\nContent-Length: 2\n\n{}":             "400",
 		"Content-Length: +2\n\n{}":                               "400",
 		"Transfer-Encoding : chunked" + chunks:                   "400",

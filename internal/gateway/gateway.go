@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/internal/clientip"
 	"github.com/sluice/sluice/internal/gateway/inbound"
@@ -48,17 +49,22 @@ type Proxy struct {
 // brokenOff is logged for a reply that ends too soon.
 const brokenOff = "the upstream broke off its reply"
 
+// flushAfter is how long a part of a reply of stated length may wait for the rest.
+// Most such replies are whole sooner, and so go out in one write.
+const flushAfter = 10 * time.Millisecond
+
 // New returns a handler that forwards every request to target, with the
 // request's path appended to target's.
 func New(target *url.URL, options Options) *Proxy {
 	p := &Proxy{Options: options, target: target}
 	p.Log = cmp.Or(p.Log, slog.Default())
 	p.reverse = httputil.ReverseProxy{
-		Rewrite:      p.rewrite,
-		Transport:    p.Transport,
-		BufferPool:   new(bufferPool),
-		ErrorHandler: p.fail,
-		ErrorLog:     ErrorLog(p.Log, slog.LevelWarn, brokenOff),
+		Rewrite:       p.rewrite,
+		Transport:     p.Transport,
+		FlushInterval: flushAfter,
+		BufferPool:    new(bufferPool),
+		ErrorHandler:  p.fail,
+		ErrorLog:      ErrorLog(p.Log, slog.LevelWarn, brokenOff),
 	}
 	p.setUpFastPath()
 	return p
@@ -90,7 +96,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, reverse *httputil.
 		httpreply.WriteError(w, http.StatusBadRequest, "BAD_REQUEST", "The Upgrade header does not name a protocol.")
 		return
 	}
-	reply := replyWriter{ResponseWriter: w}
+	reply := replyWriter{ResponseWriter: w, isLast: w.Header().Get("Connection") == "close"}
 	if r.ContentLength != 0 {
 		reply.upload = startUpload(w, r)
 		defer reply.upload.finish(w, r)

@@ -138,12 +138,16 @@ func isPrintableASCII(s string) bool {
 type replyWriter struct {
 	http.ResponseWriter
 	upload *upload // nil for a request without a body
+	isLast bool    // the connection ends after this reply
 }
 
 func (w replyWriter) WriteHeader(status int) {
 	h := w.Header()
 	if h["Content-Type"] == nil {
 		h["Content-Type"] = nil // keeps net/http from guessing one
+	}
+	if w.isLast && status >= http.StatusOK {
+		h.Set("Connection", "close")
 	}
 	// After anything but a success, nobody will take the rest of the body.
 	if status >= http.StatusMultipleChoices && w.upload != nil && w.upload.spoilsConnection() {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/testkit/assert"
+	"github.com/sluice/sluice/internal/testkit/httppath"
 )
 
 const streamHead = "HTTP/1.1 200 OK\nContent-Type: text/event-stream\nTransfer-Encoding: chunked\n\n"
@@ -140,10 +141,15 @@ func TestConnectionOutlivesABodyThatWasNotTaken(t *testing.T) {
 		c.say("HTTP/1.1 401 Unauthorized\nConnection: close\nContent-Length: 0\n\n")
 	}), gateway.Options{})
 	client := f.dial()
-	client.say("POST / HTTP/1.1\nHost: api.example\nTransfer-Encoding: chunked\n\n2\n{}\n")
+	start, rest := "Transfer-Encoding: chunked\n\n2\n{}\n", "0\n\n"
+	if !httppath.IsFast() {
+		// A chunked request would be its connection's last, and a small body would be awaited.
+		start, rest = "Content-Length: 100002\n\n{}", strings.Repeat("x", 100_000)
+	}
+	client.say("POST / HTTP/1.1\nHost: api.example\n" + start)
 	reply, _ := client.reply(t)
 	assert.Equal(t, "early reply", reply.StatusCode, http.StatusUnauthorized)
-	client.say("0\n\n" + get)
+	client.say(rest + get)
 	reply, _ = client.reply(t)
 	assert.Equal(t, "next reply", reply.StatusCode, http.StatusUnauthorized)
 	f.Close()

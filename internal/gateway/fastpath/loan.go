@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/gateway/http1"
 )
 
 // maxLoanLength bounds how many requests net/http serves on one loan.
@@ -51,6 +53,9 @@ type loan struct {
 	isIdle       bool
 	deadlines    int // set since it became idle
 	isReturned   bool
+	isHijacked   bool
+	follower     http1.Follower // of all that net/http has read
+	heads        int            // that net/http has parsed
 }
 
 // A tlsLoan tells net/http what to put in Request.TLS.
@@ -76,6 +81,10 @@ func (l *loan) follow(state http.ConnState) (isHidden bool) {
 	case http.StateActive:
 		l.conn.firstHeadDue = time.Time{}
 		l.requestsLeft--
+		l.heads++
+		l.conn.socket.SetFraming(l.heads <= l.follower.ClearHeads())
+	case http.StateHijacked:
+		l.isHijacked = true
 	case http.StateClosed:
 		if l.isReturned {
 			l.conn.afterPost = true // it may have been one
@@ -89,6 +98,16 @@ func (l *loan) follow(state http.ConnState) (isHidden bool) {
 }
 
 func (l *loan) Read(p []byte) (int, error) {
+	n, err := l.read(p)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.forGood && !l.isHijacked {
+		l.follower.Follow(p[:n])
+	}
+	return n, err
+}
+
+func (l *loan) read(p []byte) (int, error) {
 	l.mu.Lock()
 	if l.bufferSize == 0 {
 		l.bufferSize = cap(p)

@@ -22,10 +22,6 @@ type watcher struct {
 	started bool        // timer was started for its request
 	timer   *time.Timer // runs watch
 	done    chan struct{}
-
-	// early holds the first byte of a next request, if watch read one.
-	early      [1]byte
-	earlyCount int
 }
 
 // A watchedContext is a request's context. Whoever asks for Done is about to wait,
@@ -63,7 +59,8 @@ func (c *conn) startWatching() {
 	}
 }
 
-// watch reads until the client leaves or sends more, or stopWatching ends it.
+// watch reads until the client leaves, the buffer is full, or stopWatching ends it.
+// It only adds to unread, so the body that the handler holds stays as it is.
 func (c *conn) watch() {
 	w := &c.watcher
 	defer func() { w.done <- struct{}{} }()
@@ -78,7 +75,9 @@ func (c *conn) watch() {
 	w.mu.Unlock()
 
 	var err error
-	w.earlyCount, err = c.stream.Read(w.early[:])
+	for err == nil && c.makeRoom() {
+		err = c.fill()
+	}
 	if err != nil && !isTimeout(err) {
 		c.cancel()
 	}
@@ -97,8 +96,6 @@ func (c *conn) stopWatching() {
 
 	if isWatching {
 		<-w.done
-		c.unread = append(c.unread, w.early[:w.earlyCount]...)
-		w.earlyCount = 0
 	}
 }
 

@@ -37,7 +37,8 @@ type Conn struct {
 	state         atomic.Int64
 	writeDeadline atomic.Int64 // on the listener's clock
 	lingers       atomic.Bool
-	spoiled       atomic.Bool // a body broke off, so the next bytes are not a request
+	spoiled       atomic.Bool  // a body broke off or its end is in doubt, so the next bytes are not a request
+	framing       atomic.Int32 // of the request that net/http is serving
 	http2         atomic.Bool
 }
 

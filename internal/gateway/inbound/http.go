@@ -20,6 +20,8 @@ func NewHTTPServer(l *Listener, handler http.Handler) *http.Server {
 			return context.WithValue(ctx, connKey{}, ConnOf(c))
 		},
 		ConnState: TrackState,
+		// net/http's own answer to OPTIONS * would skip the checks on framing.
+		DisableGeneralOptionsHandler: true,
 	}
 }
 
@@ -41,6 +43,9 @@ func (h watchedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer c.End()
+	if r.Method == http.MethodOptions && r.RequestURI == "*" {
+		h.next = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}) // an empty 200
+	}
 	if r.ProtoMajor == 1 {
 		h.serveHTTP1(c, w, r)
 	} else {
@@ -49,7 +54,16 @@ func (h watchedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h watchedHandler) serveHTTP1(c *Conn, w http.ResponseWriter, r *http.Request) {
-	if !c.KeepAlive() && r.Header["Upgrade"] == nil {
+	if c.framing.Load() == framingDoubtful {
+		c.refuseFraming(w)
+		return
+	}
+	isLast := c.mayHideFraming(r) && !r.Close
+	if isLast {
+		c.spoiled.Store(true)
+		defer c.Linger()
+	}
+	if (isLast || !c.KeepAlive()) && r.Header["Upgrade"] == nil {
 		w.Header().Set("Connection", "close")
 	}
 	if r.ContentLength != 0 {
@@ -60,7 +74,9 @@ func (h watchedHandler) serveHTTP1(c *Conn, w http.ResponseWriter, r *http.Reque
 			if !complete {
 				c.Linger()
 			}
-			c.spoiled.Store(failed)
+			if failed {
+				c.spoiled.Store(true)
+			}
 		}()
 	}
 	h.next.ServeHTTP(w, r)
