@@ -67,6 +67,9 @@ func (h *handler) addControl(w http.ResponseWriter, r *http.Request) {
 	g := h.Enforcer.Current()
 	key, refusal := h.locateControl(r.Context(), g, &wanted)
 	var remarks []string
+	if refusal == nil && wanted.Kind == controls.Block {
+		remarks, refusal = h.doubtBlock(r.Context(), g, &wanted)
+	}
 	added, err := h.Controls.Add(r.Context(), once, func() (*controls.Control, error) {
 		if refusal != nil {
 			return nil, refusal
@@ -75,7 +78,7 @@ func (h *handler) addControl(w http.ResponseWriter, r *http.Request) {
 		if refusal != nil {
 			return nil, refusal
 		}
-		remarks = draft.Remarks
+		remarks = append(remarks, draft.Remarks...)
 		draft.Note = wanted.Note
 		draft.By = h.operators.of(r).name
 		draft.Made = time.Now().Unix()
@@ -192,21 +195,6 @@ func (c *NewControl) draft(ctx context.Context, g *rules.Generation, key *rules.
 	}
 	draft.Ends = new(httpreply.UnixCeil(time.Now().Add(duration)))
 	return draft, nil
-}
-
-// checkWhatIsKnown keeps a guess about the caller from passing for a fact.
-func checkWhatIsKnown(draft *rules.Draft, key *rules.Located) *httpreply.Refusal {
-	if key.Stranger {
-		draft.Remarks = append(draft.Remarks, "The policy does not list this name, and Sluice remembers no request with it. Check the spelling.")
-	}
-	if key.PlanSource != rules.PlanUnknown {
-		return nil
-	}
-	if draft.Kind == controls.Grant {
-		return httpreply.Refusalf(http.StatusBadRequest, "PLAN_UNKNOWN", `Sluice does not know this caller's plan, and the grant's window depends on it. Name it in "plan".`)
-	}
-	draft.Remarks = append(draft.Remarks, "The plan is not known, so these limits were compared with the default plan's.")
-	return nil
 }
 
 // checkFields refuses a field that the control's kind would ignore.

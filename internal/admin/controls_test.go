@@ -101,6 +101,7 @@ func TestTheNewestOverrideWinsUntilItIsRevoked(t *testing.T) {
 		}
 		g.admits(2, "/api", initech)
 		second := g.control(`{"kind":"override","rule":"api","key":"initech","limits":["unlimited"]}`)
+		assert.Equal(t, "both", g.states(""), "override active, override idle")
 		assert.Equal(t, "unlimited", g.send(20, "/api", initech), http.StatusOK)
 
 		revoke := func(id string) int { return serve(g.admin, "DELETE", "/v1/controls/"+id, nil).Code }
@@ -285,5 +286,48 @@ func TestAListGoesOnWhereItStopped(t *testing.T) {
 				t.Errorf("all=%s: got %+v", all, rest)
 			}
 		}
+	})
+}
+
+func TestAControlThatMayStopNobodySaysSo(t *testing.T) {
+	g := newRig(t, openAdmin+`
+upstream: http://127.0.0.1:1
+clients:
+  list: [{id: 10.9.8.7, api_key: odd-secret-key, tenant: big}]
+  headers: {from: [10.1.0.0/24], id: X-User-Id}
+rules:
+  - {name: quota, key: client, limits: [{rate: 9/month, renews: billing-day}]}
+  - {name: team, key: "header:X-Team", limits: [9/h]}`)
+	for body, want := range map[string]string{
+		`{"kind":"block","client":"nobody"}`:                      "Check the spelling",
+		`{"kind":"block","tenant":"nobody"}`:                      "Check the spelling",
+		`{"kind":"block","address":"10.9.8.7"}`:                   "--client",
+		`{"kind":"grant","rule":"quota","key":"new","amount":10}`: "billing day is not known",
+	} {
+		if remarks := strings.Join(g.control(body).Remarks, " "); !strings.Contains(remarks, want) {
+			t.Errorf("%s: got %q, want %q", body, remarks, want)
+		}
+	}
+	for body, want := range map[string]string{
+		`{"kind":"block","client":"big"}`:                                                "is a tenant",
+		`{"kind":"override","rule":"quota","key":"203.0.113.0/24","limits":["9/h"]}`:     "is a range",
+		`{"kind":"override","rule":"quota","key":"tenant=big","limits":["9/h"]}`:         "name alone",
+		`{"kind":"override","rule":"team","key":"digest:2e0fabdaab2f","limits":["9/h"]}`: "cannot be turned back",
+		`{"kind":"override","rule":"nope","key":"new","limits":["9/h"]}`:                 "quota, team",
+	} {
+		if w := g.post(body); w.Code/100 != 4 || !strings.Contains(w.Body.String(), want) {
+			t.Errorf("%s: got %d %s, want %q", body, w.Code, w.Body, want)
+		}
+	}
+}
+
+func TestTheHistorySaysWhetherAResetClearedAnything(t *testing.T) {
+	withControls(t, func(t *testing.T, g *rig) {
+		g.send(1, "/quota", acme)
+		g.reset(`{"rule":"quota","key":"acme"}`)
+		g.reset(`{"rule":"quota","key":"acme"}`)
+		history := decode[ControlList](t, g.get("/v1/controls?kind=reset")).Controls
+		assert.Equal(t, "the first", *history[1].Cleared, true)
+		assert.Equal(t, "the second", *history[0].Cleared, false)
 	})
 }

@@ -49,6 +49,7 @@ func (h *handler) reset(w http.ResponseWriter, r *http.Request) {
 		}
 		cleared = &hadUsage
 		h.audit.Info("usage reset", append(logged, "cleared", hadUsage)...)
+		draft.Cleared = cleared
 		draft.Note = wanted.Note
 		draft.By = operator
 		draft.Made = time.Now().Unix()

@@ -97,6 +97,10 @@ func effectOf(c *controls.Control) string {
 		return cmp.Or(strings.Join(c.Limits, ", "), "unlimited")
 	case controls.Grant:
 		return fmt.Sprintf("%d more of %s", c.Amount, c.Limit)
+	case controls.Reset:
+		if c.Cleared != nil && !*c.Cleared {
+			return "nothing to reset"
+		}
 	}
 	return ""
 }

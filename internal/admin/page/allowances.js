@@ -64,7 +64,7 @@ function allowanceItem(allowance, visit) {
   const rule = ruleNamed(visit, allowance.rule);
   const title = make("h3", {}, allowance.rule);
   if (allowance.plan) title.append(pill("soft", `plan ${allowance.plan}`));
-  if (allowance.overridden) title.append(pill("accent", "overridden"));
+  if (allowance.overridden) title.append(pill("accent", "adjusted"));
   if (allowance.shadow) title.append(pill("shadow", "shadow"));
   if (allowance.key && !allowance.shared && !allowance.missing && visit.live.store.redis) title.append(pill("soft", "this instance"));
   title.append(make("small", {}, make("bdi", {}, allowance.shown ?? "")));

@@ -79,6 +79,13 @@ func (a *Adjustment) Limits(policy []algorithm.Spec, now time.Time) (limits []al
 	return limits, until
 }
 
+// Supersedes reports whether an override that is newer than c is in force.
+func (a *Adjustment) Supersedes(c *Control, now time.Time) bool {
+	return slices.ContainsFunc(a.controls, func(other *Control) bool {
+		return other.Kind == Override && other.Sequence > c.Sequence && other.InForce(now)
+	})
+}
+
 // TakesGrants reports whether a limit has a window that a grant can end with.
 func TakesGrants(limit algorithm.Spec) bool {
 	return limit.Algorithm() == algorithm.FixedWindow

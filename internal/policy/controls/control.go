@@ -30,6 +30,8 @@ type Control struct {
 	// Limit names the window that a grant adds Amount to.
 	Limit  string `json:"limit,omitempty"`
 	Amount int64  `json:"amount,omitempty"`
+	// Cleared says whether a reset found any usage.
+	Cleared *bool `json:"cleared,omitempty"`
 
 	// Client, Tenant and Address are what a block turns away: exactly one of
 	// them. For the other kinds they repeat those parts of Key.

@@ -52,6 +52,10 @@ func (g *Generation) Locate(ctx context.Context, table *seen.Table, named Named)
 		return nil, invalidKey("This instance does not know the hidden value. Ask the instance that showed it, or give the value itself.")
 	}
 
+	if named.Key.hasDigest() {
+		return nil, invalidKey("A digest cannot be turned back into a key. Give the value itself, or the hidden: form that a lookup shows.")
+	}
+
 	profile := g.profileOfKey(ctx, table, rule, named.Key)
 	first, refusal := g.locateReading(table, rule, named, profile)
 	if refusal != nil {
@@ -100,6 +104,16 @@ func (k Key) spelledOut(rule *Rule) (Key, *httpreply.Refusal) {
 func (k Key) hasHandle() bool {
 	for _, value := range k {
 		if strings.HasPrefix(value, handlePrefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasDigest reports whether a part was copied from a list of controls.
+func (k Key) hasDigest() bool {
+	for _, value := range k {
+		if digest, found := strings.CutPrefix(value, digestPrefix); found && len(digest) == digestLength {
 			return true
 		}
 	}

@@ -175,7 +175,7 @@ func (a *Admission) assumeAccount(name accountName) {
 func (g *Generation) namedRule(named Named) (*Rule, *httpreply.Refusal) {
 	rule := g.Rule(named.Rule)
 	if rule == nil {
-		return nil, httpreply.Refusalf(http.StatusNotFound, "UNKNOWN_RULE", "The policy has no rule %.80q.", named.Rule)
+		return nil, httpreply.Refusalf(http.StatusNotFound, "UNKNOWN_RULE", "The policy has no rule %.80q. Its rules are: %s.", named.Rule, g.ruleNames())
 	}
 	return rule, g.checkPlan(named.Plan)
 }
@@ -254,4 +254,17 @@ func parseAddress(s string) (netip.Addr, bool) {
 	}
 	addr, err := clientip.ParseAddr(s)
 	return addr, err == nil
+}
+
+// ruleNames lists the first few rules, for a message.
+func (g *Generation) ruleNames() string {
+	const most = 20
+	var names []string
+	for _, rule := range g.Rules[:min(len(g.Rules), most)] {
+		names = append(names, rule.Name)
+	}
+	if len(g.Rules) > most {
+		names = append(names, "and more")
+	}
+	return strings.Join(names, ", ")
 }

@@ -15,11 +15,19 @@ import (
 	"github.com/sluice/sluice/internal/policy/controls"
 )
 
+// How a control shows a key part that may be a credential.
+const (
+	digestPrefix = "digest:"
+	digestLength = 12
+)
+
 // A Draft is a control that fits the policy, and is not yet stored.
 type Draft struct {
 	controls.Control
 	// Remarks are what the operator may not expect of it, as sentences.
 	Remarks []string
+	// EndsOnBillingDay says that the end of a grant follows from the client's billing day.
+	EndsOnBillingDay bool
 }
 
 func (d *Draft) remark(format string, args ...any) {
@@ -136,6 +144,7 @@ func (g *Generation) DraftGrant(ctx context.Context, named Named, limitName stri
 	}
 	draft.Limit = window.LimitName()
 	draft.Amount = amount
+	draft.EndsOnBillingDay = window.RenewsOnBillingDay
 	draft.Ends = new(windowEnd(ctx, tier, subject.key, draft.Limit))
 	return draft, nil
 }
@@ -218,8 +227,15 @@ func (g *Generation) Idle(c *controls.Control) string {
 		return "the rule now counts by another key"
 	case c.Kind == controls.Grant && !rule.hasWindow(c):
 		return "the rule no longer has this window"
+	case c.Kind == controls.Override && rule.supersedes(c):
+		return "a newer override of this key is in force"
 	}
 	return ""
+}
+
+func (r *Rule) supersedes(override *controls.Control) bool {
+	adjustment := r.controls.Find(override.Counted)
+	return adjustment != nil && adjustment.Supersedes(override, time.Now())
 }
 
 // hasWindow reports whether any tier, or the key's override, has a grant's window.
@@ -241,13 +257,12 @@ func keyParts(rule *Rule) string {
 
 // showKey writes a key for people to read, with a digest for what may be a credential.
 func (g *Generation) showKey(rule *Rule, key Key) string {
-	const digestLength = 12
 	parts, values, _ := key.parts(rule)
 	words := make([]string, len(parts))
 	for i, part := range parts {
 		words[i] = values[i]
 		if part.MayBeSecret() {
-			words[i] = fmt.Sprintf("digest:%.*s", digestLength, g.controls.Digest(normalize(part.Kind, values[i])))
+			words[i] = fmt.Sprintf("%s%.*s", digestPrefix, digestLength, g.controls.Digest(normalize(part.Kind, values[i])))
 		}
 		if len(parts) > 1 {
 			words[i] = part.String() + "=" + words[i]
