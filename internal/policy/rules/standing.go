@@ -58,7 +58,7 @@ func (g *Generation) Standing(ctx context.Context, key *Located) (*Standing, *ht
 	}
 	s := a.standing(rule, counted)
 	readStandings(ctx, []*Standing{s})
-	if s.Missing == missingStore {
+	if s.Degraded {
 		return nil, storeDown()
 	}
 	return s, nil
