@@ -184,7 +184,8 @@ func TestAlertsGrafanaAndTheManualNameRealMetrics(t *testing.T) {
 		}
 		return slices.Sorted(maps.Keys(found))
 	}
-	served := names(scrape(everything()) + scrape(serverMetrics()))
+	unknownPlans := metrics.UnknownPlans(func() int64 { return 0 })
+	served := names(scrape(everything()) + scrape(serverMetrics()) + scrape(unknownPlans))
 	if documented := names(read(t, "docs/operations.md")); !slices.Equal(documented, served) {
 		t.Errorf("the manual lists\n%v\nand these are served:\n%v", documented, served)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/database/webhooks"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
+	"github.com/sluice/sluice/internal/observe/metrics"
 	"github.com/sluice/sluice/internal/policy/config"
 	"github.com/sluice/sluice/internal/policy/rules"
 	"github.com/sluice/sluice/internal/policy/seen"
@@ -103,10 +104,7 @@ func (h *handler) metricsHandler() http.Handler {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
-	registry.MustRegister(prometheus.NewCounterFunc(
-		prometheus.CounterOpts{Name: "sluice_unknown_plans_total", Help: "Requests of clients whose plan no rule lists."},
-		func() float64 { return float64(h.Enforcer.UnknownPlans()) },
-	))
+	registry.MustRegister(metrics.UnknownPlans(h.Enforcer.UnknownPlans))
 	registry.MustRegister(h.Controls.Collectors()...)
 	if h.Records != nil {
 		registry.MustRegister(h.Records.Collectors()...)
