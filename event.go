@@ -80,7 +80,8 @@ type BacklogEvent struct {
 	Sent int
 	// Doubtful got no answer. They may have run, so they are not sent again.
 	Doubtful int
-	// Dropped were never sent, since the backlog was full or the store was closed.
+	// Dropped were never sent, since the backlog was full, the store was closed, or a
+	// limit of a minute or more had no room left. If a part fitted, that is also in Sent.
 	Dropped int
 	// Waiting is how many the backlog holds now.
 	Waiting int

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"crypto/tls"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -39,6 +40,9 @@ func clientOptions(u *redisurl.URL, timeout time.Duration) (*redis.UniversalOpti
 			return nil, err
 		}
 		options.Dialer = dial
+		// Only the dialer's settings are used. But without these, go-redis would
+		// take the plain port of a Cluster node that has both kinds.
+		options.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
 	return options, nil
 }

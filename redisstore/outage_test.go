@@ -233,3 +233,18 @@ func TestAFlappingRedisEndsWithWhatWasGiven(t *testing.T) {
 	}
 	t.Logf("%d admitted for %d; %d decisions were degraded", total, keys*quota, degraded)
 }
+
+func TestAConnectionThatNeverAnsweredLosesNoCharge(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := openRelayed(t, redistest.StartRelay(t, server.Addr))
+	lim := limiter(t, s.Store, "quota", perYear(100))
+	s.relay.Refuse(true)
+	s.remote.defaultNode.link.disconnect()
+	for range 10 {
+		assert.Equal(t, "degraded", allow(t, lim, "k").Degraded, true)
+	}
+	s.relay.Refuse(false)
+	awaitRemaining(t, limiter(t, open(t, server.URL()), "quota", perYear(100)), "k", 90)
+	assert.Equal(t, "doubtful updates", s.doubtful.Load(), 0)
+}

@@ -51,7 +51,7 @@ func (l *pipelineLink) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	conn, err := redispipe.Start(ctx, socket, l.loginCommands(), l.lateAnswerTimeout())
+	conn, err := redispipe.Start(ctx, socket, l.setupCommands(), l.lateAnswerTimeout())
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,9 @@ func (l *pipelineLink) connect(ctx context.Context) error {
 	return nil
 }
 
-func (l *pipelineLink) loginCommands() [][]string {
+// setupCommands log in. There is always one, so that a connection has answered
+// before it carries a charge: a proxy may accept it and have no server behind it.
+func (l *pipelineLink) setupCommands() [][]string {
 	var commands [][]string
 	switch o := l.options; {
 	case o.Password == "":
@@ -75,6 +77,9 @@ func (l *pipelineLink) loginCommands() [][]string {
 	}
 	if l.options.DB != 0 {
 		commands = append(commands, []string{"select", strconv.Itoa(l.options.DB)})
+	}
+	if len(commands) == 0 {
+		commands = append(commands, []string{"time"}) // the documented ACL has no PING
 	}
 	return commands
 }

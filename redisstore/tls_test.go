@@ -15,13 +15,13 @@ import (
 )
 
 // startNamedServers runs a Cluster of one node and a Sentinel with its primary.
-// They announce IP addresses, and their certificate is for one host name only. It
-// returns their URLs, with HOST in place of the host.
+// They announce IP addresses, and their certificate is for one host name only. The
+// node announces a plain port too. It returns their URLs, with HOST in place of the host.
 func startNamedServers(t *testing.T, name string) (urls []string) {
 	cert, key, roots := testprog.SelfSigned(t, name)
 	args := []string{"--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert, "--tls-auth-clients", "no"}
 
-	node := redistest.StartTLS(t, append(args, "--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-announce-ip", "127.0.0.1")...)
+	node := redistest.StartTLSAndPlain(t, append(args, "--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-announce-ip", "127.0.0.1")...)
 	admin := redis.NewClient(&redis.Options{Addr: node.Addr, TLSConfig: &tls.Config{RootCAs: roots, ServerName: name}, ReadTimeout: time.Minute})
 	defer admin.Close()
 	assert.NoError(t, admin.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())

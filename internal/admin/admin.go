@@ -14,7 +14,6 @@ import (
 	"github.com/sluice/sluice/internal/database/purges"
 	"github.com/sluice/sluice/internal/database/records"
 	"github.com/sluice/sluice/internal/database/webhooks"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/httpreply"
 	"github.com/sluice/sluice/internal/observe/metrics"
 	"github.com/sluice/sluice/internal/policy/config"
@@ -55,7 +54,8 @@ func (m *Monitor) Handler(instance Instance) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.metrics.CountKeys(engine.NewBackend(nil, instance.Enforcer.Memory()))
+	m.metrics.CountKeys(instance.Enforcer.Backend())
+	m.metrics.CountKeys(instance.Enforcer.InstanceBackend())
 	if instance.Seen == nil {
 		instance.Seen = seen.NewTable()
 	}

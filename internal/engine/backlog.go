@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/algorithm"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/memory"
 )
@@ -133,8 +132,7 @@ func (b *backlog) enqueueLocked(u *update) {
 		return
 	}
 	if earlier := u.account.queued; u.isAdmission() && earlier != nil && earlier.expires == u.expires {
-		earlier.cost = min(earlier.cost+u.cost, algorithm.MaxCost)
-		u.mergedInto = earlier
+		earlier.takeOver(u)
 		b.closeLocked(u, abandoned)
 		return
 	}

@@ -270,3 +270,53 @@ func TestTheSharedCountEndsAsWhatWasGiven(t *testing.T) {
 		})
 	}
 }
+
+func TestALimitThatChangesInAnOutageLosesNoCharges(t *testing.T) {
+	forEachKind(t, func(t *testing.T, kind algorithm.Kind) {
+		remote, in := shared(t)
+		l := build(t, engine.Config{Name: "a", Backend: in.Backend}, daily(100, kind))
+		raised := build(t, engine.Config{Name: "a", Backend: in.Backend}, daily(150, kind))
+		expect(t, engine.Allowed, flat(l, 90))
+		remote.set(down)
+		expect(t, engine.Allowed, flat(l, 5))
+		want := 95 + spend(t, raised)
+		if kind == algorithm.GCRA {
+			want += 45 // its state is a time, so 90 of 100 are read as 135 of 150
+		}
+		remote.recover()
+		if got := remote.used(raised, ""); got != want || got <= 100 {
+			t.Errorf("the shared count is %d, want %d", got, want)
+		}
+	})
+}
+
+func TestUsageReportedInAnOutageIsSentWhole(t *testing.T) {
+	forEachKind(t, func(t *testing.T, kind algorithm.Kind) {
+		remote, in := shared(t)
+		l := build(t, engine.Config{Name: "a", Backend: in.Backend, Instances: 2}, daily(100, kind))
+		remote.set(down)
+		call := expect(t, engine.Allowed, flat(l, 10))
+		cancelled := expect(t, engine.Allowed, flat(l, 7))
+		assert.NoError(t, call.Settle(t.Context(), flat(l, 130)))
+		_, err := engine.Record(t.Context(), flat(l, 250))
+		assert.NoError(t, err)
+		assert.NoError(t, cancelled.Cancel(t.Context()))
+		remote.recover()
+		assert.Equal(t, "the shared count", remote.used(l, ""), 380)
+		assert.Equal(t, "the backlog", in.progress(), engine.BacklogProgress{Sent: 2})
+	})
+}
+
+func TestAnAdmissionThatFindsNoRoomIsCountedAsDropped(t *testing.T) {
+	for elsewhere, want := range map[int64]engine.BacklogProgress{3: {Sent: 1}, 4: {Sent: 1, Dropped: 1}, 10: {Dropped: 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			remote, in := shared(t)
+			l := build(t, engine.Config{Name: "a", Backend: in.Backend}, daily(10, 0))
+			remote.SetInUse(l.Limits()[0], "", elsewhere)
+			remote.set(down)
+			expect(t, engine.Allowed, flat(l, 7))
+			remote.recover()
+			assert.Equal(t, "the backlog", in.progress(), want)
+		})
+	}
+}

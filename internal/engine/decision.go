@@ -52,7 +52,10 @@ type Item struct {
 	// Unknown marks a limit that could not be read as the store failed. Its
 	// figures below mean nothing, and its Outcome is Allowed or Unavailable.
 	Unknown bool
-	Outcome Outcome
+	// OnlyShareSpent marks a refusal by this instance's share of a limit that may
+	// itself have room. RetryAfter is then short, and promises nothing.
+	OnlyShareSpent bool
+	Outcome        Outcome
 	// Used is how much of the capacity is taken, debt included, and Reserved
 	// is the part of that which is not settled yet. WindowEnd is as in
 	// store.Result. Config says when these are known.

@@ -108,6 +108,13 @@ func (f *fallback) decide(d *Decision, op store.Op, maxWait int64, itemOf []int,
 		}
 	}
 	f.local.ApplyHere(localOp, maxWait, localEntries)
+	for i, itemIndex := range localItemOf {
+		entry, item := &localEntries[i], &d.Items[itemIndex]
+		if entry.Outcome == Refused && f.onlyShareIsSpentLocked(item.share(), item.Key, item.Cost) {
+			item.OnlyShareSpent = true
+			entry.RetryAfter = min(entry.RetryAfter, shareRetryAfter)
+		}
+	}
 	d.takeResults(localItemOf, localEntries)
 
 	// The shared store may have charged the call or not, whatever was decided here.
@@ -123,6 +130,9 @@ func (f *fallback) decide(d *Decision, op store.Op, maxWait int64, itemOf []int,
 			admitted = entry.Cost
 		}
 		updates[i] = f.backlog.newAdmissionLocked(item.share(), item.Key, admitted, item.ticket)
+		if localOp == store.Adjust {
+			updates[i].usage = admitted
+		}
 		item.admission = updates[i]
 	}
 	f.mu.Unlock()
@@ -200,6 +210,7 @@ func (f *fallback) settleLocal(items []*Item, entries []store.Entry) {
 			f.backlog.reduceLocked(items[i].admission, -entry.Cost)
 		default:
 			more := f.backlog.newAdmissionLocked(items[i].share(), entry.Key, entry.Cost, entry.At)
+			more.usage = entry.Cost
 			f.backlog.resolveLocked(more, store.NotRun, 0, 0)
 		}
 	}
@@ -241,6 +252,12 @@ func (f *fallback) resolveEntryLocked(op store.Op, u *update, fate store.Fate, e
 		fate = store.NotRun // it was refused, so nothing changed
 	}
 	f.backlog.resolveLocked(u, fate, entry.Cost, entry.At)
+
+	knowsAll := fate == store.Ran && u.account.open == 0 && !u.account.wasReset
+	if knowsAll && isRemembered(entry.Limit) {
+		// The store's answer, which is remembered, takes the place of the local count.
+		f.local.SetInUse(entry.Limit, entry.Key, 0)
+	}
 }
 
 // forget drops all that this instance holds about the entries' states.
@@ -251,5 +268,8 @@ func (f *fallback) forget(entries []store.Entry) {
 	f.remembered.ApplyHere(store.Reset, 0, entries)
 	for _, entry := range entries {
 		f.backlog.forgetLocked(entry.Limit, entry.Key)
+		if isRemembered(entry.Limit) {
+			f.remembered.SetInUse(usedReport(entry.Limit), entry.Key, 0)
+		}
 	}
 }

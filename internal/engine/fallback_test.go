@@ -198,3 +198,31 @@ func TestTooManyLimitsIsAnErrorOfUseInEveryStore(t *testing.T) {
 	}
 	assert.Equal(t, "degraded decisions", in.degraded, 0)
 }
+
+func TestALocalCountEndsOnceTheStoreHasBeenTold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		remote, in := shared(t)
+		l := build(t, engine.Config{Name: "a", Backend: in.Backend, Instances: 2}, hourly(60, 0))
+		remote.set(down)
+		assert.Equal(t, "admitted in the first outage", spend(t, l), 30)
+		remote.recover()
+		time.Sleep(31 * time.Minute) // the whole bucket is full again, and a share would not be
+		remote.set(down)
+		assert.Equal(t, "admitted in the second", spend(t, l), 30)
+	})
+}
+
+func TestOnlyALimitThatIsKnownToBeSpentAsksForALongWait(t *testing.T) {
+	for spent, onlyShare := range map[int64]bool{0: true, 10: true, 99: true, 100: false} {
+		forEachKind(t, func(t *testing.T, kind algorithm.Kind) {
+			remote, in := shared(t)
+			l := build(t, engine.Config{Name: "a", Backend: in.Backend, Instances: 2}, daily(100, kind))
+			expect(t, engine.Allowed, flat(l, spent))
+			remote.set(down)
+			spend(t, l)
+			refused := expect(t, engine.Refused, flat(l, 1))
+			assert.Equal(t, "only the share is spent", refused.Binding().OnlyShareSpent, onlyShare)
+			assert.Equal(t, "the wait is short", refused.RetryAfter <= 10*time.Second, onlyShare)
+		})
+	}
+}

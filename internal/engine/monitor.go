@@ -36,7 +36,7 @@ func newMonitor(o SharedOptions) *monitor {
 		options:     o,
 		degradedLog: summary{log: o.Log, message: "decisions were made without Redis, by their failure mode"},
 		doubtfulLog: summary{log: o.Log, message: "Redis never answered some charges or settlements; they may have run, so they are not sent again"},
-		droppedLog:  summary{log: o.Log, message: "some charges or settlements will never reach Redis: the backlog was full, or the store was closed"},
+		droppedLog:  summary{log: o.Log, message: "some charges or settlements will never reach Redis: their limit had no room left, the backlog was full, or the store was closed"},
 	}
 }
 

@@ -15,7 +15,19 @@ import (
 // A shorter limit is renewed too soon for it to matter.
 const minRemembered = int64(time.Minute / time.Microsecond)
 
+// shareRetryAfter is the longest wait, in microseconds, that is asked of a key
+// whose limit may have room: the shared store may be back by then.
+const shareRetryAfter = int64(10 * time.Second / time.Microsecond)
+
 func isRemembered(limit *store.Limit) bool { return limit.Period >= minRemembered }
+
+// usedReport names the state in which a report is kept once a local count has
+// started from it.
+func usedReport(whole *store.Limit) *store.Limit {
+	limit := *whole
+	limit.ID = ^whole.ID
+	return &limit
+}
 
 // remember keeps the use that the shared store has reported in entry.
 func (f *fallback) remember(entry *store.Entry) {
@@ -31,6 +43,7 @@ func (f *fallback) remember(entry *store.Entry) {
 		// An unused key leaves nothing to remember, so nothing would replace
 		// the count of an earlier outage.
 		f.local.SetInUse(entry.Limit, entry.Key, 0)
+		f.remembered.SetInUse(usedReport(entry.Limit), entry.Key, 0)
 	}
 }
 
@@ -46,6 +59,7 @@ func (f *fallback) startFromRememberedLocked(s share, key string) {
 		return
 	}
 	f.remembered.SetInUse(s.whole, key, 0)
+	f.remembered.SetInUse(usedReport(s.whole), key, inUse)
 
 	left := s.whole.Capacity - inUse // negative in debt
 	reported := s.local.Capacity - s.ofWhatIsLeft(left)
@@ -53,4 +67,14 @@ func (f *fallback) startFromRememberedLocked(s share, key string) {
 	// Their sum must not make debt that neither has alone.
 	most := max(s.local.Capacity, reported, unreported)
 	f.local.SetInUse(s.local, key, min(reported+unreported, most))
+}
+
+// onlyShareIsSpentLocked reports whether a cost that this instance's share has
+// refused would fit the whole limit, as far as the instance knows.
+func (f *fallback) onlyShareIsSpentLocked(s share, key string, cost int64) bool {
+	if s.instances == 1 || !isRemembered(s.whole) {
+		return false
+	}
+	known := f.remembered.InUse(usedReport(s.whole), key) + f.backlog.unreportedLocked(s.whole, key)
+	return known+max(cost, 1) <= s.whole.Capacity
 }

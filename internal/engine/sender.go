@@ -98,32 +98,60 @@ func (f *fallback) sendCorrection(u *update) (answered bool) {
 	return f.sendEntry(store.Adjust, u, entry)
 }
 
-// sendAdmission charges as much of u as its limit has room for. It uses Take,
-// which never makes debt, even when several instances recover at once.
+// sendAdmission charges as much of what was admitted as its limit has room for.
+// It uses Take, which never makes debt, even when several instances recover at
+// once. Usage that was reported after the fact follows, since it may make debt.
 func (f *fallback) sendAdmission(u *update) (answered bool) {
-	peek := []store.Entry{{Limit: u.limit, Key: u.account.id.key}}
+	f.mu.Lock()
+	limit, key := u.limit, u.account.id.key
+	f.mu.Unlock()
+	peek := []store.Entry{{Limit: limit, Key: key}}
 	err := f.remote.Apply(context.Background(), store.Peek, store.NoDeadline, peek)
+	answered = err == nil
 
 	f.mu.Lock()
 	owed := f.backlog.owedLocked(u)
-	if err != nil && owed > 0 {
+	limitWasRaised := u.limit != limit
+	if owed > 0 && (!answered || limitWasRaised) {
 		f.backlog.admissions = append(f.backlog.admissions, u)
 		f.mu.Unlock()
-		return false
+		return answered
 	}
-	if err == nil {
+	if answered {
 		f.remember(&peek[0])
 	}
-	cost := min(owed, peek[0].Remaining)
-	if cost == 0 {
-		f.backlog.abandonLocked(u)
-		f.mu.Unlock()
-		return err == nil
+	usage := f.backlog.splitOffUsageLocked(u)
+	var used int64
+	if usage != nil {
+		used = usage.cost
 	}
-	f.backlog.dequeueLocked(u)
-	u.account.unconfirmed += u.cost
+	cost := f.backlog.dequeueWhatFitsLocked(u, owed-used, peek[0].Remaining)
 	f.mu.Unlock()
-	return f.sendEntry(store.Take, u, store.Entry{Limit: u.limit, Key: u.account.id.key, Cost: cost, Need: cost})
+
+	if cost > 0 {
+		answered = f.sendEntry(store.Take, u, store.Entry{Limit: limit, Key: key, Cost: cost, Need: cost})
+	}
+	if usage != nil {
+		answered = f.sendEntry(store.Adjust, usage, store.Entry{Limit: limit, Key: key, Cost: used})
+	}
+	return answered
+}
+
+// dequeueWhatFitsLocked returns how much of a queued admission is to be sent.
+// If that is nothing, it ends the admission.
+func (b *backlog) dequeueWhatFitsLocked(u *update, owed, room int64) int64 {
+	cost := min(owed, room)
+	u.wasCut = cost < owed
+	if cost > 0 {
+		b.dequeueLocked(u)
+		u.account.unconfirmed += u.cost
+		return cost
+	}
+	if u.wasCut {
+		b.countCutLocked(u)
+	}
+	b.abandonLocked(u)
+	return 0
 }
 
 // sendEntry makes the call for an unconfirmed update, and resolves it.

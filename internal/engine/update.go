@@ -12,6 +12,7 @@ import (
 //
 //   - An admission is cost that the fallback admitted. The store is charged only
 //     what the fallback still holds of it, and only as far as the limit has room.
+//     Usage that was reported after the fact waits with it, and is charged whole.
 //   - A correction is a settlement, or the release of a slot. It is sent as it is.
 //
 // An update goes back to the queue only when it is known not to have run, so
@@ -27,9 +28,13 @@ type update struct {
 	localLimit *store.Limit
 	stage      stage
 	wasQueued  bool
+	// wasCut says that the limit had room for only a part of the admission.
+	wasCut bool
 
 	// cost is what the store should be charged. It is negative for a refund.
 	cost int64
+	// usage is the part of an admission's cost that was reported after the fact.
+	usage int64
 	// expires is when the update stops mattering, in Unix microseconds.
 	expires int64
 	// ticket names the charge that a refund goes to. An admission gets one once it is applied.
@@ -52,6 +57,18 @@ const (
 const neverExpires = math.MaxInt64
 
 func (u *update) isAdmission() bool { return u.localLimit != nil }
+
+// takeOver adds another admission of the same state to u. If the key's limit has
+// changed between the two, the larger one has to hold their sum.
+func (u *update) takeOver(other *update) {
+	u.cost = min(u.cost+other.cost, algorithm.MaxCost)
+	u.usage = min(u.usage+other.usage, algorithm.MaxCost)
+	if other.limit.Capacity > u.limit.Capacity {
+		u.limit = other.limit
+		u.localLimit = other.localLimit
+	}
+	other.mergedInto = u
+}
 
 // countsInWindows reports whether a charge to limit belongs to one window. The
 // ticket of such a charge is the end of that window.
@@ -90,6 +107,28 @@ func (b *backlog) newCorrectionLocked(entry store.Entry) *update {
 	return u
 }
 
+// splitOffUsageLocked takes the usage out of a queued admission. It returns an
+// unconfirmed correction for what is still owed of it, or nil.
+func (b *backlog) splitOffUsageLocked(u *update) *update {
+	owed := min(u.usage, b.owedLocked(u))
+	u.cost -= u.usage
+	u.usage = 0
+	if owed == 0 {
+		return nil
+	}
+	correction := b.newCorrectionLocked(store.Entry{Limit: u.limit, Key: u.account.id.key, Cost: owed})
+	correction.wasQueued = true
+	return correction
+}
+
+// countCutLocked counts an admission that its limit had too little room for.
+// Under a short limit that is usual, and is soon of no account.
+func (b *backlog) countCutLocked(u *update) {
+	if isRemembered(u.limit) {
+		b.progress.Dropped++
+	}
+}
+
 // owedLocked is how much of u is still worth sending.
 func (b *backlog) owedLocked(u *update) int64 {
 	switch {
@@ -117,6 +156,9 @@ func (b *backlog) resolveLocked(u *update, fate store.Fate, charged, ticket int6
 	case store.Ran:
 		if u.wasQueued {
 			b.progress.Sent++
+		}
+		if u.wasCut {
+			b.countCutLocked(u)
 		}
 		if u.isAdmission() {
 			u.charged = charged
@@ -146,7 +188,7 @@ func (b *backlog) reduceLocked(u *update, refund int64) {
 	for u.mergedInto != nil {
 		u = u.mergedInto
 	}
-	refund = min(refund, u.cost)
+	refund = min(refund, u.cost-u.usage)
 	u.cost -= refund
 	switch u.stage {
 	case unconfirmed:

@@ -68,6 +68,8 @@ func RestartRenewals(old, next *Policy) []Problem {
 		if old.Store.KeySecret.Reveal() != next.Store.KeySecret.Reveal() {
 			changed = append(changed, "store.key_secret")
 		}
+	} else if old.DataDir != "" && !samePath(string(old.DataDir), string(next.DataDir)) {
+		changed = append(changed, "data_dir")
 	}
 	var found []Problem
 	for _, key := range changed {

@@ -35,9 +35,14 @@ func TestChangesThatRenewUsageAreFound(t *testing.T) {
 		{daily, redis + daily, "store.url has changed"},
 		{redis + daily, "store: {url: 'redis://127.0.0.1', prefix: other}\n" + daily, "store.prefix has changed"},
 		{redis + daily, "store: {url: 'redis://127.0.0.1', key_secret: hunter2hunter2}\n" + daily, "store.key_secret has changed"},
+		{"data_dir: one\n" + daily, "data_dir: two\n" + daily, "data_dir has changed"},
+		{"data_dir: one\n" + daily, daily, "data_dir has changed"},
 
 		// These keep all usage that matters.
 		{daily, rule("limits: 20/d"), ""},
+		{daily, "data_dir: one\n" + daily, ""},
+		{"data_dir: one\n" + daily, "data_dir: ./one/\n" + daily, ""},
+		{redis + "data_dir: one\n" + daily, redis + daily, ""},
 		{daily, rule("limits: [{rate: 10/d, algorithm: fixed-window}, 5/h]"), ""},
 		{daily, rule("scope: instance, limits: 10/d"), ""},
 		{daily, rule("limits: 10/d, overrides: {acme: 99/d}"), ""},

@@ -20,7 +20,6 @@ import (
 	"github.com/sluice/sluice/internal/policy/controls"
 	"github.com/sluice/sluice/internal/policy/identity"
 	"github.com/sluice/sluice/internal/store/datadir"
-	"github.com/sluice/sluice/internal/store/memory"
 )
 
 // Options are what an Enforcer needs besides a policy. All are optional.
@@ -95,7 +94,6 @@ func Open(ctx context.Context, p *config.Policy, options Options) (*Enforcer, er
 	if err := e.openStore(ctx, p.Store); err != nil {
 		return nil, err
 	}
-	e.local = engine.NewBackend(nil, e.shared.Local())
 	if err := e.putInForce(p); err != nil {
 		_ = e.Close()
 		return nil, err
@@ -106,9 +104,8 @@ func Open(ctx context.Context, p *config.Policy, options Options) (*Enforcer, er
 // Current returns the generation in force.
 func (e *Enforcer) Current() *Generation { return e.current.Load() }
 
-// Memory returns the store in this process: all usage, or with Redis that of
-// the instance rules and of outages.
-func (e *Enforcer) Memory() *memory.Store { return e.shared.Local() }
+// InstanceBackend returns where the rules with scope: instance count.
+func (e *Enforcer) InstanceBackend() *engine.Backend { return e.local }
 
 // Backend returns where the shared rules count, for other limits to count there too.
 func (e *Enforcer) Backend() *engine.Backend { return e.shared }

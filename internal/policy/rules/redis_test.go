@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/policy/rules"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/redistest"
 )
 
@@ -71,4 +72,38 @@ rules:
 	if _, _, p := s.Current().Usage(t.Context(), "closed", rules.Key{"": "192.0.2.1"}, ""); p == nil || p.Status != 503 {
 		t.Errorf("usage during the outage: %+v", p)
 	}
+}
+
+func TestADataDirectoryKeepsInstanceRulesButNotAnOutage(t *testing.T) {
+	redis := redistest.Start(t)
+	policy := fmt.Sprintf(`
+store: {url: %q, instances: 2}
+data_dir: %q
+rules:
+  - {name: api, match: {paths: /api}, limits: [{rate: 10/d, burst: 10}]}
+  - {name: flood, scope: instance, match: {paths: /flood}, limits: [{rate: 3/d, burst: 3}]}`, redis.URL(), t.TempDir())
+	redis.Kill()
+	before := newSite(t, policy)
+	before.admits(5, "GET /api")
+	before.admits(3, "GET /flood")
+	assert.NoError(t, before.Close())
+
+	after := newSite(t, policy)
+	after.admits(5, "GET /api")
+	after.expect(429, "GET /flood")
+}
+
+func TestASpentShareIsNotARulesOwnRefusal(t *testing.T) {
+	redis := redistest.Start(t)
+	s := newSite(t, fmt.Sprintf(`
+store: {url: %q, timeout: 1m, instances: 2}
+rules:
+  - {name: quota, key: host, limits: [{rate: 4/d, burst: 4}], refusal: {status: 402, code: QUOTA_SPENT}}`, redis.URL()))
+	for range 4 {
+		s.expect(200, "GET http://spent.test/")
+	}
+	redis.Kill()
+	s.expect(402, "GET http://spent.test/")
+	s.admits(2, "GET http://fresh.test/")
+	s.shows(s.expect(429, "GET http://fresh.test/"), "Retry-After: 10")
 }

@@ -22,6 +22,9 @@ func (s *Stage) refusal(style httpreply.Style) *httpreply.Refusal {
 func RefusalBy(rule *config.Rule, style httpreply.Style, d *engine.Decision) *httpreply.Refusal {
 	// A cost that can never fit is a fault of the request, and keeps its 413.
 	usesOwn := rule.Refusal != nil && d.Outcome != engine.TooCostly
+	if binding := d.Binding(); binding != nil && binding.OnlyShareSpent {
+		usesOwn = false // the rule's words would say that its limit is spent
+	}
 	if usesOwn {
 		style.Message = cmp.Or(rule.Refusal.Message, style.Message)
 	}

@@ -3,6 +3,7 @@ package rules
 import (
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/sluice/sluice/internal/httpreply"
@@ -16,12 +17,16 @@ func (g *Generation) Reset(ctx context.Context, key *Located) (cleared bool, ref
 		cleared = cleared || g.isInUse(ctx, reading.Named)
 		for _, hit := range g.everyHit(reading.Named) {
 			if hit.Tier.Limiter.Reset(ctx, hit.Key) != nil {
-				refusal = storeDown()
-				break
+				refusal = resetOnlyHere()
 			}
 		}
 	}
 	return cleared, refusal
+}
+
+func resetOnlyHere() *httpreply.Refusal {
+	return httpreply.Refusalf(http.StatusServiceUnavailable, httpreply.CodeUnavailable,
+		"The store is unavailable, so only this instance's own count was cleared. Reset the key again once the store is back.")
 }
 
 // isInUse reports whether a located key has usage in any plan.

@@ -7,18 +7,21 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/policy/config"
+	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/redisstore"
 )
 
 func (e *Enforcer) openStore(ctx context.Context, cfg config.Store) error {
 	if e.options.Store != nil {
 		e.shared = engine.BackendOf(e.options.Store)
+		e.local = engine.NewBackend(nil, e.shared.Local())
 		return nil
 	}
 	local, err := e.openMemory(e.started)
 	if err != nil {
 		return err
 	}
+	e.local = engine.NewBackend(nil, local)
 	switch {
 	case cfg.URL.IsSet():
 		redis, err := redisstore.Open(ctx, cfg.URL.Reveal(),
@@ -29,6 +32,10 @@ func (e *Enforcer) openStore(ctx context.Context, cfg config.Store) error {
 			return errors.Join(err, e.closeData())
 		}
 		e.shared = engine.BackendOf(redis)
+		if e.started.DataDir != "" {
+			// An outage's counts are not saved: after a restart, Redis knows better.
+			local = memory.New(memory.Options{MaxBytes: local.MaxBytes()})
+		}
 		e.shared.SetLocal(local)
 		e.closeStore = redis.Close
 	default:

@@ -59,6 +59,14 @@ func StartTLS(t testing.TB, args ...string) *Server {
 	})
 }
 
+// StartTLSAndPlain is StartTLS for a server that also has a port without TLS.
+func StartTLSAndPlain(t testing.TB, args ...string) *Server {
+	t.Helper()
+	return start(t, "", func(port string) []string {
+		return append([]string{"--port", freePort(), "--tls-port", port, "--save", ""}, args...)
+	})
+}
+
 func start(t testing.TB, config string, args func(port string) []string) *Server {
 	t.Helper()
 	var err error
