@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/llm/fakellm"
+	"github.com/sluice/sluice/internal/testkit/assert"
 	"github.com/sluice/sluice/internal/testkit/testprog"
 )
 
@@ -92,7 +93,15 @@ func manual(t *testing.T, language string) string {
 func TestTheManualsPolicyAndCommandsWork(t *testing.T) {
 	t.Parallel()
 	api := upstream(t, http.NotFoundHandler())
-	p := start(t, strings.NewReplacer("0.0.0.0:9090", "127.0.0.1:0", "http://127.0.0.1:3000", api, "10s", "0s").Replace(manual(t, "yaml")))
+	p := start(t, strings.NewReplacer("0.0.0.0:9090", "127.0.0.1:0", "http://127.0.0.1:3000", api, "10s", "0s", "${ACME_KEY}", "acme-key").Replace(manual(t, "yaml")))
+
+	// The manual's client has usage to reset.
+	request := assert.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, p.gateway, nil))
+	request.Header.Set("X-API-Key", "acme-key")
+	for range 10 { // enough to outlast a slow machine, at one back every 3.6 s
+		assert.NoError(t, assert.Must(http.DefaultClient.Do(request)).Body.Close())
+	}
+
 	figures := regexp.MustCompile(`(?m)requests .*$`)
 	sessions := strings.Split(manual(t, "console"), "$ sluice ")[1:]
 	for _, session := range sessions {

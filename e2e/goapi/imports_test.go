@@ -21,7 +21,7 @@ var layers = []string{
 	"httplimit internal/gateway/middleware grpclimit promlimit internal/observe/metrics redisstore internal/store/redisscript internal/store/redisurl",
 	"llm internal/llm",
 	"httpclient internal/outbound internal/outbound/feedback internal/llm/translate",
-	"internal/policy/config internal/policy/identity internal/policy/controls internal/policy/rules internal/database",
+	"internal/policy/config internal/policy/identity internal/policy/controls internal/policy/seen internal/policy/rules internal/database",
 	"policy internal/policy/httpdoor internal/gateway internal/gateway/upstreams internal/decide internal/admin internal/replay internal/replay/accesslog internal/cli/explain internal/cli/apidocs",
 	"internal/server internal/cli/demo internal/llm/fakellm internal/cli cmd/sluice",
 }
