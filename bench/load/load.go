@@ -89,7 +89,7 @@ func Run(b *testing.B, s Server, traffic Traffic) Result {
 	if traffic.Refused {
 		asIntended = refused > 0.99*total
 	}
-	p99, err := time.ParseDuration(find(report, `99%\s+(\S+)`))
+	p99, err := time.ParseDuration(find(report, `\s99%\s+(\S+)`))
 	if err != nil || total == 0 || !asIntended || strings.Contains(report, "Socket errors") {
 		b.Fatalf("the traffic to %s was not as intended:\n%s", s.Name, report)
 	}
